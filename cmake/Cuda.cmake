@@ -1,0 +1,61 @@
+# Sets ELMAN_HAS_CUDA and, if it is on, enables the language.
+
+set(ELMAN_CUDA_ARCHITECTURES "" CACHE STRING "As in \"80;90a\". Empty: the GPUs present, else all that are supported")
+set(ELMAN_CUDA_FALLBACK_ARCHITECTURES "75;80;90a;90-virtual" CACHE STRING "What to build where there is no GPU")
+
+set(ELMAN_HAS_CUDA OFF)
+if(NOT ELMAN_CUDA)
+  return()
+endif()
+
+find_package(CUDAToolkit 12.1 QUIET)
+if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE)
+  if(NOT ELMAN_CUDA STREQUAL "AUTO")
+    message(FATAL_ERROR "ELMAN_CUDA needs the CUDA Toolkit, 12.1 or later: put its nvcc on PATH")
+  endif()
+  message(STATUS "No CUDA Toolkit (12.1 or later): building for the CPU only")
+  return()
+endif()
+
+function(elman_present_architectures result)
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+                  OUTPUT_VARIABLE reply RESULT_VARIABLE failed ERROR_QUIET)
+  execute_process(COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} --list-gpu-code OUTPUT_VARIABLE known ERROR_QUIET)
+  set(architectures)
+  if(NOT failed)
+    string(REGEX MATCHALL "[0-9]+\\.[0-9]" capabilities "${reply}")
+    foreach(capability IN LISTS capabilities)
+      string(REPLACE "." "" arch ${capability})
+      if(arch EQUAL 90)
+        list(APPEND architectures 90a)
+      elseif(arch GREATER_EQUAL 75 AND known MATCHES "sm_${arch}\n")
+        list(APPEND architectures ${arch})
+      elseif(arch GREATER 90) # Newer than this toolkit: the driver compiles the PTX.
+        list(APPEND architectures 90-virtual)
+      endif()
+    endforeach()
+    list(REMOVE_DUPLICATES architectures)
+  endif()
+  set(${result} ${architectures} PARENT_SCOPE)
+endfunction()
+
+set(CMAKE_CUDA_ARCHITECTURES ${ELMAN_CUDA_ARCHITECTURES})
+if(NOT CMAKE_CUDA_ARCHITECTURES)
+  elman_present_architectures(CMAKE_CUDA_ARCHITECTURES)
+endif()
+if(NOT CMAKE_CUDA_ARCHITECTURES)
+  # sm_90a's PTX runs on Hopper alone, so the default list adds plain sm_90 PTX for newer GPUs.
+  set(CMAKE_CUDA_ARCHITECTURES ${ELMAN_CUDA_FALLBACK_ARCHITECTURES})
+endif()
+message(STATUS "CUDA architectures: ${CMAKE_CUDA_ARCHITECTURES}")
+
+if(NOT CMAKE_CUDA_COMPILER)
+  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+endif()
+set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+enable_language(CUDA)
+# Older CMake versions know no CUDA_STANDARD 20, and would pass the C++ standard on as one.
+set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_CUDA17_STANDARD_COMPILE_OPTION -std=c++20)
+set(CMAKE_CUDA17_EXTENSION_COMPILE_OPTION -std=c++20)
+set(ELMAN_HAS_CUDA ON)

@@ -1,0 +1,376 @@
+#pragma once
+
+// The kernels' whole vocabulary: every built-in variable, intrinsic and line of inline PTX. The emulator supplies its
+// own version of this file, which is what lets a host compiler build and run the kernels.
+
+#include <cstddef>
+#include <cstdint>
+
+#define ELMAN_DEVICE __device__ __forceinline__
+/// Declares a kernel of at most `threads` threads, of which `blocks` blocks must fit one SM's registers.
+#define ELMAN_KERNEL(threads, blocks) __global__ __launch_bounds__(threads, blocks) void
+/// Marks a kernel's one parameter, so that references to it do not force a copy.
+#define ELMAN_PARAMETER const __grid_constant__
+#define ELMAN_UNROLL _Pragma("unroll")
+#define ELMAN_NO_UNROLL _Pragma("unroll 1")
+
+#ifdef __CUDA_ARCH__
+#define ELMAN_ARCH (__CUDA_ARCH__ / 10)
+#else
+#define ELMAN_ARCH 0
+#endif
+
+// Each emits its instruction only where the target has it.
+#if ELMAN_ARCH >= 80
+#define ELMAN_SM80(...) asm volatile(__VA_ARGS__)
+#else
+#define ELMAN_SM80(...) __trap()
+#endif
+#if ELMAN_ARCH >= 90
+#define ELMAN_SM90(...) asm volatile(__VA_ARGS__)
+#else
+#define ELMAN_SM90(...) __trap()
+#endif
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#define ELMAN_SM90A(...) asm volatile(__VA_ARGS__)
+#else
+#define ELMAN_SM90A(...) __trap()
+#endif
+
+namespace elman::ptx {
+
+using Word = std::uint32_t;
+
+/// kCount registers that move to and from memory in one access: 1, 2 or 4.
+template <int kCount>
+struct alignas(4 * kCount) Words {
+  Word at[kCount];
+};
+
+// The target. Both are constants here, so a branch on them costs nothing and drops the other side's code.
+
+/// The compute capability that this code was compiled for, as in 80.
+ELMAN_DEVICE int arch() { return ELMAN_ARCH; }
+
+ELMAN_DEVICE bool has_warpgroup_mma() {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  return true;
+#else
+  return false;
+#endif
+}
+
+// Where a thread is. Blocks are one-dimensional, and clusters lie along x.
+
+ELMAN_DEVICE int thread_index() { return static_cast<int>(threadIdx.x); }
+ELMAN_DEVICE int block_threads() { return static_cast<int>(blockDim.x); }
+ELMAN_DEVICE int block_x() { return static_cast<int>(blockIdx.x); }
+ELMAN_DEVICE int block_y() { return static_cast<int>(blockIdx.y); }
+ELMAN_DEVICE int grid_x() { return static_cast<int>(gridDim.x); }
+ELMAN_DEVICE int grid_y() { return static_cast<int>(gridDim.y); }
+
+/// The launch's dynamic shared memory, aligned to 16 bytes. There is no other kind.
+ELMAN_DEVICE std::byte* shared_memory() {
+  extern __shared__ __align__(16) std::byte dynamic_shared[];
+  return dynamic_shared;
+}
+
+/// A pointer into shared memory as the hardware numbers it.
+ELMAN_DEVICE Word shared_address(const void* pointer) { return static_cast<Word>(__cvta_generic_to_shared(pointer)); }
+
+[[noreturn]] ELMAN_DEVICE void trap() {
+  __trap();
+  __builtin_unreachable();
+}
+
+// Barriers and exchanges. Every thread of the block, or every lane of the warp, must take part.
+
+ELMAN_DEVICE void sync_block() { __syncthreads(); }
+ELMAN_DEVICE void sync_warp() { __syncwarp(); }
+
+/// `Value` is float, double, int or Word.
+template <class Value>
+ELMAN_DEVICE Value shuffle(Value value, int lane) {
+  return __shfl_sync(~0U, value, lane);
+}
+template <class Value>
+ELMAN_DEVICE Value shuffle_xor(Value value, int mask) {
+  return __shfl_xor_sync(~0U, value, mask);
+}
+ELMAN_DEVICE Word ballot(bool vote) { return __ballot_sync(~0U, vote); }
+
+// Bits and numbers. A packed word holds its first element in the low half. Packing rounds to nearest even.
+
+/// The position of the lowest set bit, of which there must be one.
+ELMAN_DEVICE int lowest_bit(Word bits) { return __ffs(static_cast<int>(bits)) - 1; }
+ELMAN_DEVICE float as_float(Word bits) { return __uint_as_float(bits); }
+ELMAN_DEVICE Word as_word(float value) { return __float_as_uint(value); }
+
+
+ELMAN_DEVICE Word pack_bf16(float low, float high) {
+  Word packed = 0;
+#if ELMAN_ARCH >= 80
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(packed) : "f"(high), "f"(low));
+#else
+  const auto round = [](float value) {
+    const Word bits = as_word(value);
+    return value != value ? 0x7fffU : (bits + 0x7fffU + (bits >> 16 & 1U)) >> 16;
+  };
+  packed = round(low) | round(high) << 16;
+#endif
+  return packed;
+}
+
+ELMAN_DEVICE Word pack_f16(float low, float high) {
+  Word packed = 0;
+#if ELMAN_ARCH >= 80
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(packed) : "f"(high), "f"(low));
+#else
+  asm("{ .reg .f16 l, h; cvt.rn.f16.f32 l, %1; cvt.rn.f16.f32 h, %2; mov.b32 %0, {l, h}; }"
+      : "=r"(packed)
+      : "f"(low), "f"(high));
+#endif
+  return packed;
+}
+
+ELMAN_DEVICE void unpack_f16(Word packed, float& low, float& high) {
+  asm("{ .reg .f16 l, h; mov.b32 {l, h}, %2; cvt.f32.f16 %0, l; cvt.f32.f16 %1, h; }"
+      : "=f"(low), "=f"(high)
+      : "r"(packed));
+}
+
+/// To nearest, ties away from zero. Tensor cores would truncate instead. Before sm_80 it changes nothing.
+ELMAN_DEVICE float round_to_tf32(float value) {
+  Word rounded = as_word(value);
+#if ELMAN_ARCH >= 80
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(value));
+#endif
+  return as_float(rounded);
+}
+
+/// One special-function instruction each. tanh's relative error is up to 2^-11; the others' is about 2^-22.
+ELMAN_DEVICE float fast_tanh(float value) {
+  asm("tanh.approx.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+ELMAN_DEVICE float fast_exp2(float value) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
+// Global memory that other blocks use during the launch.
+
+ELMAN_DEVICE void atomic_or(Word* global, Word bits) { atomicOr(global, bits); }
+
+/// Adds one, after making visible all that this thread has written or has synchronised with.
+ELMAN_DEVICE void increment_release(Word* global) {
+  asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(global) : "memory");
+}
+
+/// Spins until the counter has reached `target`, modulo 2^32; then sees what was released with it.
+ELMAN_DEVICE void await_count(const Word* global, Word target) {
+  Word count = 0;
+  do {
+    asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(count) : "l"(global) : "memory");
+  } while (static_cast<std::int32_t>(count - target) < 0);
+}
+
+/// Reads through L2, past an L1 line that may be stale.
+ELMAN_DEVICE Words<4> load_coherent(const Words<4>* global) {
+  Words<4> value;
+  asm volatile("ld.global.cg.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(value.at[0]), "=r"(value.at[1]), "=r"(value.at[2]), "=r"(value.at[3])
+               : "l"(global)
+               : "memory");
+  return value;
+}
+
+// Asynchronous copies from global to shared memory; sm_80. The bytes land at any time up to the wait, and other
+// threads need a barrier after that.
+
+/// kBytes is 4, 8 or 16, and aligns both pointers. If not `valid`, writes zeros and reads nothing.
+template <int kBytes>
+ELMAN_DEVICE void copy_async(void* shared, const void* global, bool valid = true) {
+  if constexpr (kBytes == 16) {
+    ELMAN_SM80("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)), "l"(global),
+               "r"(valid ? 16 : 0)
+               : "memory");
+  } else {
+    ELMAN_SM80("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(shared_address(shared)), "l"(global),
+               "r"(valid ? kBytes : 0), "n"(kBytes)
+               : "memory");
+  }
+}
+
+/// Closes this thread's current group of copies, which may be empty.
+ELMAN_DEVICE void commit_copies() { ELMAN_SM80("cp.async.commit_group;" ::: "memory"); }
+
+/// Waits for all of this thread's groups but the latest kPending.
+template <int kPending>
+ELMAN_DEVICE void await_copies() {
+  ELMAN_SM80("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
+// Warp-wide matrix instructions, with the PTX manual's fragment layouts; sm_80.
+
+/// ldmatrix.x4: lane l gives the address of row l % 8 of matrix l / 8, 16 bytes in shared memory.
+ELMAN_DEVICE Words<4> load_matrices(const void* row) {
+  Words<4> m{};
+  ELMAN_SM80("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+             : "=r"(m.at[0]), "=r"(m.at[1]), "=r"(m.at[2]), "=r"(m.at[3])
+             : "r"(shared_address(row))
+             : "memory");
+  return m;
+}
+
+ELMAN_DEVICE Words<4> load_matrices_transposed(const void* row) {
+  Words<4> m{};
+  ELMAN_SM80("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+             : "=r"(m.at[0]), "=r"(m.at[1]), "=r"(m.at[2]), "=r"(m.at[3])
+             : "r"(shared_address(row))
+             : "memory");
+  return m;
+}
+
+enum class Operand { bf16, f16, tf32 };
+
+#define ELMAN_MMA(shape_and_types)                                                                              \
+  ELMAN_SM80("mma.sync.aligned." shape_and_types ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "          \
+             "{%0, %1, %2, %3};"                                                                                \
+             : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                                                   \
+             : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "r"(b0), "r"(b1))
+
+/// c += a b, for 16 rows, 8 columns and 32 bytes of depth: m16n8k16, or m16n8k8 in tf32.
+template <Operand kOperand>
+ELMAN_DEVICE void mma(float (&c)[4], const Words<4>& a, Word b0, Word b1) {
+  if constexpr (kOperand == Operand::bf16) ELMAN_MMA("m16n8k16.row.col.f32.bf16.bf16");
+  if constexpr (kOperand == Operand::f16) ELMAN_MMA("m16n8k16.row.col.f32.f16.f16");
+  if constexpr (kOperand == Operand::tf32) ELMAN_MMA("m16n8k8.row.col.f32.tf32.tf32");
+}
+
+// Warpgroup matrix instructions; only where has_warpgroup_mma(). Four consecutive warps take part.
+
+/// Between this thread's writes to shared memory, asynchronous copies included, and the barrier after which a
+/// warpgroup product reads them.
+ELMAN_DEVICE void fence_for_warpgroup_reads() { ELMAN_SM90A("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+/// Before a batch of products, once the accumulators have been written by anything else.
+ELMAN_DEVICE void begin_warpgroup_products() { ELMAN_SM90A("wgmma.fence.sync.aligned;" ::: "memory"); }
+ELMAN_DEVICE void commit_warpgroup_products() { ELMAN_SM90A("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+/// Waits for all batches but the latest kPending. Until then their operands must not change, and until none is pending
+/// the accumulators must not be read.
+template <int kPending, int kTiles>
+ELMAN_DEVICE void await_warpgroup_products(float (&c)[kTiles][4]) {
+  ELMAN_SM90A("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+  if constexpr (kPending == 0) {
+    // The compiler must not move a use of the accumulators above the wait.
+    ELMAN_UNROLL
+    for (auto& tile : c) asm volatile("" : "+f"(tile[0]), "+f"(tile[1]), "+f"(tile[2]), "+f"(tile[3])::"memory");
+  }
+}
+
+/// The descriptor of rows that are 128 bytes apart, with the 128-byte swizzle: 8 rows span 1024 bytes.
+ELMAN_DEVICE std::uint64_t swizzled_rows_descriptor(const void* shared) {
+  return (shared_address(shared) & 0x3ffff) >> 4 | 1ULL << 16 | (1024ULL >> 4) << 32 | 1ULL << 62;
+}
+
+#define ELMAN_TILE(t) "+f"(c[t][0]), "+f"(c[t][1]), "+f"(c[t][2]), "+f"(c[t][3])
+#define ELMAN_8_TILES(t)                                                                                       \
+  ELMAN_TILE(t), ELMAN_TILE(t + 1), ELMAN_TILE(t + 2), ELMAN_TILE(t + 3), ELMAN_TILE(t + 4), ELMAN_TILE(t + 5), \
+      ELMAN_TILE(t + 6), ELMAN_TILE(t + 7)
+#define ELMAN_FIRST_32                                                                                          \
+  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23, " \
+  "%24, %25, %26, %27, %28, %29, %30, %31"
+#define ELMAN_SECOND_32                                                                                          \
+  "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, %53, " \
+  "%54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define ELMAN_WGMMA(depth_and_types, transposes)                                                                \
+  if constexpr (kTiles == 8) {                                                                                  \
+    ELMAN_SM90A("wgmma.mma_async.sync.aligned.m64n64" depth_and_types " {" ELMAN_FIRST_32                       \
+                "}, %32, %33, 1, 1, 1" transposes ";"                                                           \
+                : ELMAN_8_TILES(0)                                                                              \
+                : "l"(swizzled_rows_descriptor(a)), "l"(swizzled_rows_descriptor(b)));                          \
+  } else {                                                                                                      \
+    ELMAN_SM90A("wgmma.mma_async.sync.aligned.m64n128" depth_and_types " {" ELMAN_FIRST_32 ", " ELMAN_SECOND_32 \
+                "}, %64, %65, 1, 1, 1" transposes ";"                                                           \
+                : ELMAN_8_TILES(0), ELMAN_8_TILES(8)                                                            \
+                : "l"(swizzled_rows_descriptor(a)), "l"(swizzled_rows_descriptor(b)));                          \
+  }
+
+/// Starts c += a b', for 64 rows of `a`, 8 kTiles rows of `b` and 32 bytes of depth.
+///
+/// Rows are 128 bytes apart, and the 16-byte piece p of row r lies at piece p ^ (r % 8). `a` and `b` are a multiple of
+/// 1024 in shared_address, plus 0, 32, 64 or 96 to select the depth. Warp w of the group gets rows 16 w to 16 w + 15,
+/// and c[t] is laid out like mma's accumulator for columns 8 t to 8 t + 7.
+template <Operand kOperand, int kTiles>
+ELMAN_DEVICE void warpgroup_mma(float (&c)[kTiles][4], const void* a, const void* b) {
+  static_assert(kTiles == 8 || kTiles == 16);
+  if constexpr (kOperand == Operand::bf16) ELMAN_WGMMA("k16.f32.bf16.bf16", ", 0, 0");
+  if constexpr (kOperand == Operand::f16) ELMAN_WGMMA("k16.f32.f16.f16", ", 0, 0");
+  if constexpr (kOperand == Operand::tf32) ELMAN_WGMMA("k8.f32.tf32.tf32", "");
+}
+
+// Clusters; sm_90.
+
+/// A barrier for every thread of the cluster. It holds a GPU-wide fence, so keep it out of loops.
+ELMAN_DEVICE void sync_cluster() {
+  ELMAN_SM90("barrier.cluster.arrive.release;\n\tbarrier.cluster.wait.acquire;" ::: "memory");
+}
+
+/// The same place in the shared memory of the cluster's block `rank`. Byte offsets may be added to the result.
+ELMAN_DEVICE Word peer_address(const void* shared, int rank) {
+  Word address = 0;
+#if ELMAN_ARCH >= 90
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(shared_address(shared)), "r"(rank));
+#endif
+  return address;
+}
+
+/// An mbarrier in shared memory. A phase ends once expect_bytes has been called and so many bytes have been sent, in
+/// either order. Phases are numbered from zero.
+using ByteBarrier = std::uint64_t;
+
+/// By one thread. Nobody may use the barrier before the next sync_cluster.
+ELMAN_DEVICE void init_barrier(ByteBarrier* barrier) {
+  ELMAN_SM90("mbarrier.init.shared::cta.b64 [%0], 1;\n\tfence.mbarrier_init.release.cluster;" ::"r"(
+                 shared_address(barrier))
+             : "memory");
+}
+
+/// By one thread, once a phase.
+ELMAN_DEVICE void expect_bytes(ByteBarrier* barrier, Word bytes) {
+  ELMAN_SM90("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(barrier)), "r"(bytes)
+             : "memory");
+}
+
+/// Waits until the current phase's parity is no longer `parity`; then sees the bytes that it counted.
+ELMAN_DEVICE void await_phase(ByteBarrier* barrier, Word parity) {
+  Word over = 0;
+  do {
+    ELMAN_SM90(
+        "{ .reg .pred p; mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, p; }"
+        : "=r"(over)
+        : "r"(shared_address(barrier)), "r"(parity)
+        : "memory");
+  } while (!over);
+}
+
+/// st.async: stores 8 or 16 bytes in a block of the cluster, and counts them on a barrier of that same block.
+template <int kCount>
+ELMAN_DEVICE void send(Word peer_data, const Words<kCount>& value, Word peer_barrier) {
+  static_assert(kCount == 2 || kCount == 4);
+  if constexpr (kCount == 2) {
+    ELMAN_SM90("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.b32 [%0], {%2, %3}, [%1];" ::"r"(
+                   peer_data),
+               "r"(peer_barrier), "r"(value.at[0]), "r"(value.at[1])
+               : "memory");
+  } else {
+    ELMAN_SM90("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(
+                   peer_data),
+               "r"(peer_barrier), "r"(value.at[0]), "r"(value.at[1]), "r"(value.at[2]), "r"(value.at[3])
+               : "memory");
+  }
+}
+
+}  // namespace elman::ptx

@@ -1,0 +1,121 @@
+#pragma once
+
+// One direction of one recurrent layer, over a range of steps and rows: the only sequential operation of a backend.
+//
+// The stack stages everything first, so a backend sees one layout. H, R and I below are the hidden, output and input
+// widths, padded with zeros to the device's `width_multiple`; R is H unless an LSTM projects. G is gate_count(cell)
+// and S slot_count(cell). Gates and slots lie side by side in a row, H columns each. Rows start on multiples of 32
+// bytes, and a tensor's steps follow each other without a gap. Tensors have the precision's storage type unless they
+// are said to be fp32.
+
+#include <any>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/tensor.h"
+
+namespace elman {
+
+struct LayerShape {
+  Cell cell = Cell::tanh;
+  Precision precision = Precision::fp32;
+  Index input = 0, hidden = 0, output = 0;  ///< I, H and R.
+  bool projected = false;
+  Index rows = 0;   ///< The most in one operation.
+  Index steps = 0;  ///< The length of a typical sequence; it only guides the choice.
+  bool training = true;
+  Kernel kernel = Kernel::automatic;
+  int side_by_side = 1;  ///< How many such recurrences could run at once, and so should share the device.
+};
+
+/// How a backend will run a layer. Plain data: making one needs no device.
+struct LayerPlan {
+  LayerShape shape;
+  Kernel kernel = Kernel::automatic;  ///< What was chosen; `automatic` on the CPU.
+  std::string summary;
+  std::vector<std::string> reasons;  ///< A line for each candidate: its estimated cost, or why it cannot run.
+
+  bool fuses_input = false;   ///< Forward takes x and multiplies by U itself.
+  Index packed_bytes = 0;     ///< The backend's own copy of the weights, for one pass.
+  Index saved_row_bytes = 0;  ///< What forward keeps for backward, per step and row. A multiple of 32.
+  Index scratch_bytes = 0;    ///< Private to one operation while it runs.
+
+  int multiprocessors = 0;  ///< How many one operation holds.
+  bool cooperative = false;  ///< Its blocks wait for each other, so all must be resident together.
+  double step_microseconds = 1;  ///< An estimate for one forward step, to order tasks by.
+  std::any geometry;             ///< The backend's own.
+};
+
+struct LayerWeights {
+  Tensor input;                 ///< U, [G H, I].
+  Tensor recurrent;             ///< W, [G H, R].
+  Tensor projection;            ///< P, [R, H], if the layer projects.
+  const float* bias = nullptr;  ///< [S H]: each slot's biases, summed.
+  void* packed = nullptr;       ///< Written by Backend::pack_layer for the pass at hand.
+};
+
+/// Which steps and rows an operation covers, and which of them count.
+struct Timeline {
+  Index first_step = 0;  ///< Step 0 of the operation's tensors is this step of the sequence.
+  Index steps = 0;
+  Index rows = 0;
+  Index sequence_steps = 0;               ///< T.
+  bool reverse = false;                   ///< The state flows from later steps to earlier ones.
+  const std::int32_t* lengths = nullptr;  ///< [rows], or null for T.
+  const std::uint8_t* resets = nullptr;   ///< [T, rows] at `reset_stride`, or null. Not zero: a new segment starts.
+  Index reset_stride = 0;
+
+  /// Steps from here on are padding: the state passes through them unchanged.
+  ELMAN_HOST_DEVICE Index length(Index row) const {
+    return lengths ? greater(lesser(Index{lengths[row]}, sequence_steps), Index{0}) : sequence_steps;
+  }
+
+  /// Whether the state is zeroed on entering `step` of the sequence, which must be within the row's length. Both
+  /// directions are cut at the same place: between a marked step and the one before it.
+  ELMAN_HOST_DEVICE bool resets_before(Index step, Index row, Index row_length) const {
+    if (!resets) return false;
+    const Index marked = reverse ? step + 1 : step;
+    return marked < row_length && resets[marked * reset_stride + row] != 0;
+  }
+};
+
+/// The state, or its gradient, in fp32. An operation reads it on entry and leaves it ready for the next chunk.
+struct LayerState {
+  float* h = nullptr;  ///< [rows, R]
+  float* c = nullptr;  ///< [rows, H], for the LSTM.
+};
+
+/// What forward writes and backward reads, all [steps, rows, ...]. In inference there is only `y`.
+struct LayerRecord {
+  Tensor y;  ///< [.., R]: the outputs, zero in padding. Its rows may be wider than R; the others are dense.
+  /// [.., R]: what each step multiplied W by: the state on entry times `keep`; zero in padding and after a reset.
+  Tensor fed;
+  Tensor unprojected;     ///< [.., H]: what each step multiplied P by, zero in padding; if the layer projects.
+  void* saved = nullptr;  ///< saved_row_bytes for each step and row, in the backend's own format.
+};
+
+struct LayerForwardOp {
+  Timeline timeline;
+  LayerWeights weights;
+  const float* keep = nullptr;  ///< [rows, R], or null: recurrent dropout's factors, applied only in the product with W.
+  Tensor input;                 ///< U x without bias, [.., G H], dense; or x, [.., I], if the plan fuses the input.
+  LayerState state;
+  LayerRecord record;
+  void* scratch = nullptr;
+};
+
+/// Leaves the record as it found it. The stack turns `d_slots` into the weights' and the input's gradients.
+struct LayerBackwardOp {
+  Timeline timeline;
+  LayerWeights weights;
+  const float* keep = nullptr;
+  LayerRecord record;
+  Tensor d_y;  ///< [.., R], with the same strides as `record.y`. Padding is ignored.
+  LayerState d_state;
+  Tensor d_slots;      ///< [.., S H], dense: the pre-activations' gradient, zero in padding.
+  Tensor d_projected;  ///< [.., R], dense: the whole gradient of each output, zero in padding; if the layer projects.
+  void* scratch = nullptr;
+};
+
+}  // namespace elman

@@ -1,0 +1,86 @@
+#pragma once
+
+// The arguments of a backend's operations, other than the recurrence and the loss. Every pointer is to device memory.
+// Any size may be zero, no alignment beyond an element's is needed, and results repeat bit for bit.
+
+#include <cstdint>
+
+#include "core/dropout.h"
+#include "core/optimizer_math.h"
+#include "core/tensor.h"
+
+namespace elman {
+
+/// Bits of a status word. A backend sets one when it finds a bad value in device memory, which it then makes harmless.
+enum StatusBit : std::uint32_t {
+  kBadLength = 1,  ///< Clamped to 0..T.
+  kBadTarget = 2,  ///< Its row is ignored.
+  kBadToken = 4,   ///< Embedded as zeros.
+};
+
+/// Writes all of `to` with (from + addend) * dropout, converting types, padding and cropping on the way.
+///
+/// An input reads as zero outside its own extent, and an absent `from` as `fill` everywhere. Steps at or past a row's
+/// length, and dropped elements, become exactly zero whatever the inputs hold there. `to` may be the same view as an
+/// input, and must not otherwise overlap one.
+struct CopyOp {
+  Tensor from;
+  Tensor to;
+  Tensor addend;
+  float fill = 0;
+  const std::int32_t* lengths = nullptr;  ///< [to.rows], or null.
+  Index first_step = 0;                   ///< Where the views start in the whole sequence, for lengths and dropout.
+  Index first_row = 0;                    ///< Where they start in the whole batch, for dropout.
+  Dropout dropout;
+  bool round_to_tf32 = false;
+};
+
+/// c = a b, or c += a b, on matrices, with fp32 sums. `a` and `b` have the precision's storage type; `c` has that or
+/// is fp32.
+struct GemmOp {
+  Precision precision = Precision::fp32;
+  Tensor a;
+  bool transpose_a = false;
+  Tensor b;
+  bool transpose_b = false;
+  Tensor c;
+  bool accumulate = false;
+};
+
+/// sums[j] = the sum of column j of a matrix, or += that.
+struct ColumnSumOp {
+  Tensor matrix;
+  float* sums = nullptr;
+  bool accumulate = false;
+};
+
+/// Forward, row i of `vectors` becomes row tokens[i] of `table`. Backward, all of `table` is overwritten with the sums
+/// of the rows of `vectors`, by token. A negative token is padding: its vector is zero, and is not read going backward.
+struct EmbeddingOp {
+  const std::int32_t* tokens = nullptr;  ///< [vectors.rows]
+  Tensor table;                          ///< [vocabulary, width], fp32.
+  Tensor vectors;                        ///< [tokens, width], any type.
+  std::uint32_t* status = nullptr;       ///< Optional; gets kBadToken for a token past the table.
+};
+
+/// One step on a flat array of parameters: the norm, `begin_step`, then `update_parameter` unless the step is skipped.
+/// The arrays are aligned to 16 bytes.
+struct OptimizerOp {
+  OptimizerSettings settings;
+  Index count = 0;
+  float* parameters = nullptr;
+  const float* gradients = nullptr;
+  float* first_moments = nullptr;
+  float* second_moments = nullptr;  ///< May be null for SGD.
+  OptimizerState* state = nullptr;
+};
+
+/// Sets kBadLength in `status` if any of `rows` lengths is outside 0..steps.
+struct CheckLengthsOp {
+  const std::int32_t* lengths = nullptr;
+  Index rows = 0;
+  Index steps = 0;
+  std::uint32_t* status = nullptr;
+};
+
+}  // namespace elman

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "core/arithmetic.h"
+#include "elman/types.h"
+
+namespace elman {
+
+/// How a tensor's elements are stored.
+enum class DType : std::uint8_t { f32, bf16, f16 };
+
+/// What runs the recurrence on a GPU. As a request, `step` leaves the choice between its two forms to the planner.
+enum class Kernel : std::uint8_t { automatic, block, cluster, grid, step, fused_step, plain_step };
+
+enum class Pass : std::uint8_t { forward, backward };
+
+inline constexpr std::array kCells{Cell::tanh, Cell::relu, Cell::lstm, Cell::gru};
+inline constexpr std::array kPrecisions{Precision::fp32, Precision::tf32, Precision::bf16, Precision::fp16};
+
+ELMAN_HOST_DEVICE constexpr Index size_of(DType type) { return type == DType::f32 ? 4 : 2; }
+
+/// The type in which activations and staged weights are stored.
+constexpr DType storage_type(Precision precision) {
+  return precision == Precision::bf16 ? DType::bf16 : precision == Precision::fp16 ? DType::f16 : DType::f32;
+}
+
+constexpr int gate_count(Cell cell) { return cell == Cell::lstm ? 4 : cell == Cell::gru ? 3 : 1; }
+
+/// Pre-activations per unit. The GRU has four, (r, z, n from the input, n from the state), because its reset gate
+/// multiplies only the last.
+constexpr int slot_count(Cell cell) { return gate_count(cell) == 1 ? 1 : 4; }
+
+/// The slot that gate `gate` of the recurrent matrix feeds. The input matrix's gate g always feeds slot g.
+constexpr int recurrent_slot(Cell cell, int gate) { return cell == Cell::gru && gate == 2 ? 3 : gate; }
+
+std::string_view name_of(Cell cell);
+std::string_view name_of(Precision precision);
+std::string_view name_of(DType type);
+std::string_view name_of(Kernel kernel);
+
+/// For example "1.5 MiB".
+std::string describe_bytes(Index bytes);
+
+}  // namespace elman

@@ -1,0 +1,22 @@
+# The emulator builds these same sources with the host compiler.
+set(sources
+    backend.cpp
+    code_arch.cu
+    gemm.cpp
+    runtime.cpp)
+list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+set_property(GLOBAL PROPERTY ELMAN_CUDA_SOURCES ${sources})
+
+if(NOT ELMAN_HAS_CUDA)
+  add_library(elman_cuda STATIC absent.cpp)
+  target_link_libraries(elman_cuda PUBLIC elman_core)
+  return()
+endif()
+
+add_library(elman_cuda STATIC ${sources} launch.cpp)
+target_include_directories(elman_cuda PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
+target_link_libraries(elman_cuda PUBLIC elman_core PRIVATE elman_gpu_plan CUDA::cudart CUDA::cublas)
+# A spill in a persistent loop would cost more than the step itself, so ptxas reports every one.
+set(nvcc_options -Xptxas=--warn-on-spills -Xfatbin=-compress-all $<$<BOOL:${ELMAN_WERROR}>:-Xptxas=--warning-as-error>
+                 $<$<BOOL:${ELMAN_WERROR}>:--Werror=all-warnings>)
+target_compile_options(elman_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")

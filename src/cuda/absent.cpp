@@ -1,0 +1,11 @@
+#include "core/fail.h"
+#include "cuda/open.h"
+
+namespace elman {
+
+std::unique_ptr<Backend> open_cuda_backend(int /*ordinal*/) {
+  fail(Error::Kind::unsupported,
+       "this build has no CUDA backend; build again with the CUDA Toolkit (12.1 or later), or use --device cpu");
+}
+
+}  // namespace elman

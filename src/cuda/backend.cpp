@@ -1,0 +1,105 @@
+#include "core/fail.h"
+#include "cuda/open.h"
+#include "cuda/operations.h"
+#include "cuda/recurrence.h"
+
+namespace elman {
+namespace cuda {
+namespace {
+
+GpuModel probe(int device) {
+  const auto attribute = [device](cudaDeviceAttr which) {
+    int value = 0;
+    check(cudaDeviceGetAttribute(&value, which, device), "asking about the GPU");
+    return value;
+  };
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, device), "asking about the GPU");
+  GpuModel gpu{
+      .name = static_cast<const char*>(properties.name),
+      .arch = code_arch(device),
+      .multiprocessors = attribute(cudaDevAttrMultiProcessorCount),
+      .shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
+      .l2_bytes = attribute(cudaDevAttrL2CacheSize),
+      .clock_ghz = attribute(cudaDevAttrClockRate) * 1e-6,
+      .memory_bytes_per_ns = attribute(cudaDevAttrMemoryClockRate) * 2e-6 * attribute(cudaDevAttrGlobalMemoryBusWidth) / 8};
+  if (gpu.arch == 0) {
+    fail(Error::Kind::unsupported,
+         "this build has no code for the {} (sm_{}{}); it needs sm_75 or later and a `make` on this machine, or use "
+         "--device cpu",
+         gpu.name, properties.major, properties.minor);
+  }
+  count_resident_clusters(device, gpu);
+  return gpu;
+}
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(int device)
+      : device_(device), gpu_(probe(device)), info_(describe_gpu(gpu_, fmt::format("cuda:{}", device))) {}
+
+  const DeviceInfo& info() const override { return info_; }
+  LayerPlan plan_layer(const LayerShape& shape) const override { return layer_candidates(shape).front(); }
+  std::vector<LayerPlan> layer_candidates(const LayerShape& shape) const override { return plan_layers(gpu_, shape); }
+  LossPlan plan_loss(const LossShape& shape) const override { return cuda::plan_loss(gpu_, shape); }
+
+  Memory allocate(Index bytes) override { return allocate_on(device_, bytes); }
+  Memory allocate_staging(Index bytes) override { return allocate_pinned(device_, bytes); }
+  std::unique_ptr<Stream> create_stream(Priority priority) override {
+    return std::make_unique<CudaStream>(device_, priority);
+  }
+  std::unique_ptr<Event> create_event() override { return create_event_on(device_); }
+
+  void copy(std::span<const CopyOp> ops, Stream& stream) override { cuda::copy(ops, CudaStream::of(stream)); }
+  void gemm(const GemmOp& op, Stream& stream) override { cuda::gemm(op, CudaStream::of(stream)); }
+  void sum_columns(const ColumnSumOp& op, Stream& stream) override { cuda::sum_columns(op, CudaStream::of(stream)); }
+  void check_lengths(const CheckLengthsOp& op, Stream& stream) override {
+    cuda::check_lengths(op, CudaStream::of(stream));
+  }
+  void draw_random(RandomState* state, RandomState* drawn, Stream& stream) override {
+    cuda::draw_random(state, drawn, CudaStream::of(stream));
+  }
+  void embed(const EmbeddingOp& op, Stream& stream) override { cuda::embed(op, CudaStream::of(stream)); }
+  void embed_backward(const EmbeddingOp& op, Stream& stream) override {
+    cuda::embed_backward(op, CudaStream::of(stream));
+  }
+  void pack_layer(const LayerPlan& plan, Pass pass, const LayerWeights& weights, Stream& stream) override {
+    cuda::pack_layer(plan, pass, weights, CudaStream::of(stream));
+  }
+  void layer_forward(const LayerPlan& plan, const LayerForwardOp& op, Stream& stream) override {
+    cuda::layer_forward(plan, op, CudaStream::of(stream));
+  }
+  void layer_backward(const LayerPlan& plan, const LayerBackwardOp& op, Stream& stream) override {
+    cuda::layer_backward(plan, op, CudaStream::of(stream));
+  }
+  void softmax_nll(const LossPlan& plan, const LossOp& op, Stream& stream) override {
+    cuda::softmax_nll(gpu_, plan, op, CudaStream::of(stream));
+  }
+  void optimizer_step(const OptimizerOp& op, Stream& stream) override {
+    cuda::optimizer_step(op, CudaStream::of(stream));
+  }
+
+ private:
+  int device_;
+  GpuModel gpu_;
+  DeviceInfo info_;
+};
+
+}  // namespace
+}  // namespace cuda
+
+std::unique_ptr<Backend> open_cuda_backend(int ordinal) {
+  int count = 0;
+  if (const cudaError_t result = cudaGetDeviceCount(&count); result != cudaSuccess) {
+    cudaGetLastError();
+    fail(Error::Kind::unsupported, "no GPU can be used ({}); install or update the NVIDIA driver, or use --device cpu",
+         cudaGetErrorString(result));
+  }
+  if (ordinal < 0 || ordinal >= count) {
+    fail(Error::Kind::unsupported, "there is no GPU {}: this machine has {}, numbered from 0; use another --device",
+         ordinal, count);
+  }
+  return std::make_unique<cuda::CudaBackend>(ordinal);
+}
+
+}  // namespace elman

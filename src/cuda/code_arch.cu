@@ -1,0 +1,14 @@
+#include "cuda/launch.h"
+#include "cuda/operations.h"
+#include "ptx.cuh"
+
+namespace elman::cuda {
+namespace {
+
+ELMAN_KERNEL(1, 1) do_nothing(int /*unused*/) {}
+
+}  // namespace
+
+int code_arch(int device) { return compiled_arch(do_nothing, device); }
+
+}  // namespace elman::cuda

@@ -1,0 +1,157 @@
+#include "cuda/runtime.h"
+
+#include "core/fail.h"
+#include "core/types.h"
+
+namespace elman::cuda {
+namespace {
+
+class CudaEvent final : public Event {
+ public:
+  explicit CudaEvent(int device) {
+    const DeviceScope scope(device);
+    cudaEvent_t event = nullptr;
+    check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
+    event_.reset(event);
+  }
+
+  static cudaEvent_t handle_of(Event& event) { return static_cast<CudaEvent&>(event).event_.get(); }
+  void synchronize() override { check(cudaEventSynchronize(event_.get()), "waiting for the GPU"); }
+
+ private:
+  Owned<cudaEvent_t, cudaEventDestroy> event_;
+};
+
+class CudaReplay final : public Replay {
+ public:
+  explicit CudaReplay(cudaGraph_t graph) {
+    cudaGraphExec_t executable = nullptr;
+    // Without this flag, every node would take the priority of the stream that the graph is launched on.
+    check(cudaGraphInstantiateWithFlags(&executable, graph, cudaGraphInstantiateFlagUseNodePriority),
+          "instantiating a graph");
+    executable_.reset(executable);
+  }
+
+  void launch(Stream& stream) override {
+    const DeviceScope scope(CudaStream::of(stream).device());
+    check(cudaGraphLaunch(executable_.get(), CudaStream::of(stream).handle()), "launching a graph");
+  }
+
+ private:
+  Owned<cudaGraphExec_t, cudaGraphExecDestroy> executable_;
+};
+
+}  // namespace
+
+void check(cudaError_t result, const char* what) {
+  if (result == cudaSuccess) return;
+  cudaGetLastError();  // Clears it, so that a later call, ours or the application's, does not report it again.
+  fail(result == cudaErrorMemoryAllocation ? Error::Kind::out_of_memory : Error::Kind::failed,
+       "CUDA failed while {}: {}", what, cudaGetErrorString(result));
+}
+
+void check(cublasStatus_t result, const char* what) {
+  if (result == CUBLAS_STATUS_SUCCESS) return;
+  fail(result == CUBLAS_STATUS_ALLOC_FAILED ? Error::Kind::out_of_memory : Error::Kind::failed,
+       "cuBLAS failed while {}: {}", what, cublasGetStatusString(result));
+}
+
+DeviceScope::DeviceScope(int device) : device_(device) {
+  check(cudaGetDevice(&previous_), "finding the current GPU");
+  if (previous_ != device_) check(cudaSetDevice(device_), "selecting a GPU");
+}
+
+DeviceScope::~DeviceScope() {
+  if (previous_ != device_) cudaSetDevice(previous_);
+}
+
+Memory allocate_on(int device, Index bytes) {
+  if (bytes == 0) return {};
+  const DeviceScope scope(device);
+  void* memory = nullptr;
+  const cudaError_t result = cudaMalloc(&memory, static_cast<std::size_t>(bytes));
+  if (result == cudaErrorMemoryAllocation) {
+    cudaGetLastError();
+    std::size_t free = 0, total = 0;
+    check(cudaMemGetInfo(&free, &total), "asking for the free memory");
+    fail(Error::Kind::out_of_memory,
+         "GPU {} is out of memory: {} more was needed and {} is free; lower --batch or --seq-len, or set --memory",
+         device, describe_bytes(bytes), describe_bytes(static_cast<Index>(free)));
+  }
+  check(result, "allocating memory");
+  return {memory, [](void* allocated) { cudaFree(allocated); }};
+}
+
+Memory allocate_pinned(int device, Index bytes) {
+  if (bytes == 0) return {};
+  const DeviceScope scope(device);
+  void* memory = nullptr;
+  check(cudaMallocHost(&memory, static_cast<std::size_t>(bytes)), "allocating pinned memory");
+  return {memory, [](void* allocated) { cudaFreeHost(allocated); }};
+}
+
+std::unique_ptr<Event> create_event_on(int device) { return std::make_unique<CudaEvent>(device); }
+
+CudaStream::CudaStream(int device, Priority priority) : device_(device), scratch_(allocate_on(device, kScratchBytes)) {
+  const DeviceScope scope(device_);
+  int lowest = 0, highest = 0;
+  check(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "asking for stream priorities");
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, priority == Priority::high ? highest : lowest),
+        "creating a stream");
+  stream_.reset(stream);
+
+  cublasHandle_t blas = nullptr;
+  check(cublasCreate(&blas), "starting");
+  blas_.reset(blas);
+  // Split sums stay in fp32 even when the result has 16 bits.
+  check(cublasSetMathMode(blas, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), "setting its math mode");
+  // In this order: setting the stream resets the workspace.
+  check(cublasSetStream(blas, stream), "setting its stream");
+  check(cublasSetWorkspace(blas, scratch_.get(), kScratchBytes), "setting its workspace");
+}
+
+CudaStream::~CudaStream() { cudaStreamSynchronize(handle()); }
+
+void CudaStream::record(Event& event) {
+  const DeviceScope scope(device_);
+  check(cudaEventRecord(CudaEvent::handle_of(event), handle()), "recording an event");
+}
+
+void CudaStream::wait(Event& event) {
+  const DeviceScope scope(device_);
+  check(cudaStreamWaitEvent(handle(), CudaEvent::handle_of(event), 0), "ordering two streams");
+}
+
+void CudaStream::synchronize() { check(cudaStreamSynchronize(handle()), "waiting for the GPU"); }
+
+void CudaStream::copy_bytes(void* to, const void* from, Index bytes) {
+  if (bytes == 0) return;
+  const DeviceScope scope(device_);
+  check(cudaMemcpyAsync(to, from, static_cast<std::size_t>(bytes), cudaMemcpyDefault, handle()), "copying memory");
+}
+
+void CudaStream::fill_bytes(void* to, std::uint8_t value, Index bytes) {
+  if (bytes == 0) return;
+  const DeviceScope scope(device_);
+  check(cudaMemsetAsync(to, value, static_cast<std::size_t>(bytes), handle()), "filling memory");
+}
+
+std::unique_ptr<Replay> CudaStream::capture(std::function<void(Stream&)> work) {
+  const DeviceScope scope(device_);
+  check(cudaStreamBeginCapture(handle(), cudaStreamCaptureModeThreadLocal), "starting a capture");
+  cudaGraph_t graph = nullptr;
+  try {
+    work(*this);
+  } catch (...) {
+    // The stream must leave capture mode, or every later call on it would fail.
+    if (cudaStreamEndCapture(handle(), &graph) == cudaSuccess) cudaGraphDestroy(graph);
+    cudaGetLastError();
+    throw;
+  }
+  check(cudaStreamEndCapture(handle(), &graph), "ending a capture");
+  const Owned<cudaGraph_t, cudaGraphDestroy> owned(graph);
+  return std::make_unique<CudaReplay>(graph);
+}
+
+}  // namespace elman::cuda

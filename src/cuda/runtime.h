@@ -1,0 +1,77 @@
+#pragma once
+
+// Streams, events and graphs over the CUDA runtime.
+
+#include <cublas_v2.h>
+#include <cuda_runtime_api.h>
+
+#include <memory>
+
+#include "core/stream.h"
+
+namespace elman::cuda {
+
+/// Throw an Error that names `what` was being done.
+void check(cudaError_t result, const char* what);
+void check(cublasStatus_t result, const char* what);
+
+/// Makes a GPU current for a scope, and then puts back the one that was.
+class DeviceScope {
+ public:
+  explicit DeviceScope(int device);
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+  ~DeviceScope();
+
+ private:
+  int device_;
+  int previous_ = 0;
+};
+
+Memory allocate_on(int device, Index bytes);
+Memory allocate_pinned(int device, Index bytes);
+std::unique_ptr<Event> create_event_on(int device);
+
+template <auto kDestroy>
+struct Destroyer {
+  template <class Handle>
+  void operator()(Handle handle) const {
+    kDestroy(handle);
+  }
+};
+
+/// Owns a handle of the runtime or of cuBLAS.
+template <class Handle, auto kDestroy>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<kDestroy>>;
+
+/// A non-blocking stream with its own cuBLAS handle and scratch memory.
+class CudaStream final : public Stream {
+ public:
+  static constexpr Index kScratchBytes = Index{16} << 20;
+
+  CudaStream(int device, Priority priority);
+  ~CudaStream() override;
+
+  static CudaStream& of(Stream& stream) { return static_cast<CudaStream&>(stream); }
+
+  void record(Event& event) override;
+  void wait(Event& event) override;
+  void synchronize() override;
+  void copy_bytes(void* to, const void* from, Index bytes) override;
+  void fill_bytes(void* to, std::uint8_t value, Index bytes) override;
+  std::unique_ptr<Replay> capture(std::function<void(Stream&)> work) override;
+
+  int device() const { return device_; }
+  cudaStream_t handle() const { return stream_.get(); }
+  cublasHandle_t blas() const { return blas_.get(); }
+  /// kScratchBytes for partial sums. It is cuBLAS's workspace too, so nothing in it outlasts a gemm or an operation.
+  void* scratch() const { return scratch_.get(); }
+
+ private:
+  int device_;
+  Memory scratch_;
+  Owned<cudaStream_t, cudaStreamDestroy> stream_;
+  Owned<cublasHandle_t, cublasDestroy> blas_;
+};
+
+}  // namespace elman::cuda

@@ -1,0 +1,131 @@
+#pragma once
+
+// The recurrent stack: planned once for a description and a device, then run on the caller's memory and stream.
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/backend.h"
+
+namespace elman {
+
+struct StackDescription {
+  Cell cell = Cell::tanh;
+  Precision precision = Precision::fp32;
+  Index input = 0;       ///< I
+  Index hidden = 0;      ///< H
+  Index projection = 0;  ///< The LSTM's output width if it projects, else zero.
+  int layers = 1;        ///< L
+  bool bidirectional = false;
+  bool bias = true;
+  float dropout = 0;            ///< On the outputs of every layer but the last.
+  float recurrent_dropout = 0;  ///< On the state where it meets W: one mask per layer, direction and sequence.
+  Index max_steps = 0;
+  Index max_batch = 0;
+  bool training = true;  ///< Forward saves what backward needs. Whether dropout acts is up to each run.
+
+  int directions() const { return bidirectional ? 2 : 1; }                ///< D
+  Index output() const { return projection > 0 ? projection : hidden; }  ///< R
+  Index layer_input(int layer) const { return layer == 0 ? input : directions() * output(); }
+};
+
+/// How the work is cut up and placed. Zero leaves a number to the plan.
+///
+/// Results have the same bits for the same kernels, shards and chunks, on any number of streams, checkpointed or not.
+struct StackOptions {
+  Kernel kernel = Kernel::automatic;
+  int shards = 0;
+  Index chunk_steps = 0;
+  int streams = 0;  ///< Including the caller's.
+  /// Save only the states at chunk borders, and run each chunk forward again during the backward pass.
+  bool checkpointed = false;
+  /// The most that workspace and saved state may take together. The plan checkpoints if it must, and throws an
+  /// `out_of_memory` Error that gives its least need if even that is too much.
+  Index memory_budget = 0;
+};
+
+/// The parameters of one direction of one layer, or their gradients, in PyTorch's shapes and any floating type.
+struct CellTensors {
+  Tensor weight_ih;  ///< [G H, the layer's input width]
+  Tensor weight_hh;  ///< [G H, R]
+  Tensor bias_ih;    ///< [G H], if the stack has biases.
+  Tensor bias_hh;
+  Tensor weight_hr;  ///< [R, H], if it projects.
+};
+
+/// The states of all layers, or their gradients. An absent input counts as zero; an absent output is not written.
+struct StackState {
+  Tensor h;  ///< [L D, B, R]
+  Tensor c;  ///< [L D, B, H], for the LSTM.
+};
+
+/// What forward and backward both take. Give backward the same values, with the same content.
+///
+/// Tensors may have any floating type and any step and row strides, so batch-major data is only another view.
+struct StackRun {
+  Tensor x;                               ///< [T, B, I]. It gives T and B, which may be zero. Padding is never used.
+  const std::int32_t* lengths = nullptr;  ///< [B] in device memory, in any order, or null for T.
+  const std::uint8_t* resets = nullptr;   ///< [T, B], or null. Where not zero, a new segment starts from a zero state.
+  /// Dropout acts if this is given. Forward advances it, and saves what it drew for backward.
+  RandomState* random = nullptr;
+  std::uint32_t* status = nullptr;  ///< Optional; gets kBadLength.
+  void* workspace = nullptr;        ///< workspace_bytes(), aligned to 256; free for other uses between calls.
+  void* saved = nullptr;            ///< saved_bytes(), aligned to 256; backward only reads what forward left there.
+};
+
+struct StackForward {
+  std::span<const CellTensors> weights;  ///< At layer * D + direction.
+  StackState initial;
+  Tensor y;  ///< [T, B, D R], zero in padding; optional.
+  StackState final;  ///< At each row's own length. May be the same views as `initial`.
+  /// The last forward call had these weights, workspace and saved state, and none has been written since. Skips
+  /// staging the weights, which otherwise costs more than a single step does.
+  bool weights_unchanged = false;
+};
+
+/// Every output is overwritten.
+struct StackBackward {
+  Tensor d_y;  ///< [T, B, D R]; absent counts as zero. Padding is never used.
+  StackState d_final;
+  Tensor d_x;  ///< [T, B, I], zero in padding; optional.
+  StackState d_initial;
+  std::span<const CellTensors> d_weights;  ///< As `weights`, or empty if they are not wanted.
+};
+
+/// The `site` of the stack's masks. Their step, row and column are those of the sequence, the batch and the unit;
+/// recurrent dropout's step is zero. Other users of the same RandomState draw their own offset.
+constexpr std::uint32_t output_dropout_site(int layer, int direction) { return 4 * layer + direction; }
+constexpr std::uint32_t recurrent_dropout_site(int layer, int direction) { return 4 * layer + 2 + direction; }
+
+class StackPlan;
+class Executor;
+
+/// Serves one run at a time. A run forks from the caller's stream and joins it again, allocates no device memory,
+/// never waits, and can be captured. Arguments are checked before anything is queued.
+class Stack {
+ public:
+  Stack(Backend& backend, const StackDescription& description, const StackOptions& options = {});
+  Stack(const Stack&) = delete;
+  Stack& operator=(const Stack&) = delete;
+  ~Stack();
+
+  Index workspace_bytes() const;
+  /// Zero unless the description says `training`.
+  Index saved_bytes() const;
+  const StackDescription& description() const;
+  /// What each layer runs on.
+  const std::vector<LayerPlan>& layers() const;
+  const StackPlan& plan() const { return *plan_; }
+
+  void forward(const StackRun& run, const StackForward& arguments, Stream& stream);
+  void backward(const StackRun& run, const StackBackward& arguments, Stream& stream);
+
+ private:
+  Backend& backend_;
+  std::unique_ptr<StackPlan> plan_;
+  std::unique_ptr<Executor> executor_;
+};
+
+}  // namespace elman
