@@ -1,3 +1,3 @@
-add_subdirectory(core)
-add_subdirectory(gpu_plan)
-add_subdirectory(cuda)
+foreach(directory core reference schedule gpu_plan cuda cpu model check data io train cli)
+  add_subdirectory(${directory})
+endforeach()

@@ -1,1 +1,16 @@
 find_package(GTest REQUIRED)
+
+# Makes a program of the calling directory's *_test.cpp files, which need no GPU, and registers it as one test.
+function(elman_host_tests name)
+  file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+  add_executable(elman-${name}-tests ${sources})
+  target_include_directories(elman-${name}-tests PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(elman-${name}-tests PRIVATE ${ARGN} GTest::gtest_main)
+  add_test(NAME ${name} COMMAND elman-${name}-tests)
+endfunction()
+
+file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(list IN LISTS lists)
+  cmake_path(GET list PARENT_PATH directory)
+  add_subdirectory(${directory})
+endforeach()

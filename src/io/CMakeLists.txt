@@ -1,0 +1,1 @@
+add_library(elman_io INTERFACE)

@@ -1,0 +1,16 @@
+# One suite, linked against the real backends and against the emulator.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(elman_backend_suite OBJECT ${sources} ../support/device_main.cpp)
+target_include_directories(elman_backend_suite PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(elman_backend_suite PUBLIC elman_core elman_check elman_cpu elman_model elman_reference
+                                                 GTest::gtest)
+
+add_executable(elman-device-tests)
+target_link_libraries(elman-device-tests PRIVATE elman_backend_suite elman_cuda)
+
+add_test(NAME cpu COMMAND elman-device-tests --device cpu)
+if(ELMAN_HAS_CUDA)
+  separate_arguments(launcher NATIVE_COMMAND "${ELMAN_TEST_LAUNCHER}")
+  add_test(NAME gpu COMMAND ${launcher} $<TARGET_FILE:elman-device-tests> --device cuda)
+  set_tests_properties(gpu PROPERTIES SKIP_RETURN_CODE 77)
+endif()
