@@ -1,0 +1,35 @@
+#pragma once
+
+// What the readers of examples share. Each takes a decoded TextFile and returns every example in it, at least one, or
+// throws a bad_input Error with file, line and cause. Messages name the flags given here.
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace elman {
+
+/// `automatic` goes by the content and the file's extension. `text` is an unlabelled example on each line.
+enum class FileFormat : std::uint8_t { automatic, text, tsv, csv, jsonl, conll, conllu, ts };
+
+inline constexpr std::array kFileFormats{FileFormat::automatic, FileFormat::text,  FileFormat::tsv,    FileFormat::csv,
+                                         FileFormat::jsonl,     FileFormat::conll, FileFormat::conllu, FileFormat::ts};
+
+/// "auto", "text", "tsv" and so on.
+std::string_view name_of(FileFormat format);
+
+enum class Header : std::uint8_t { automatic, present, absent };
+
+/// A column is a name, a number from 1, or empty for the default.
+struct ReadOptions {
+  FileFormat format = FileFormat::automatic;  ///< --format
+  Header header = Header::automatic;          ///< --header auto|yes|no
+  std::string input_column;                   ///< --input-column: the text, the word or the source.
+  std::string target_column;                  ///< --target-column: the label, the tag or the target.
+  /// Is told, in one line each, of what a reader passed over or had to infer: a title, a header. May be empty.
+  std::function<void(const std::string&)> note;
+};
+
+}  // namespace elman

@@ -1,0 +1,44 @@
+#pragma once
+
+// From a file's bytes to text. Every reader starts here, so none has to know about encodings or line ends.
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/arithmetic.h"
+
+namespace elman {
+
+/// The path that stands for standard input.
+inline constexpr std::string_view kStandardInput = "-";
+
+struct TextFile {
+  std::string name;  ///< For messages. Its extension is a hint at the format.
+  std::string text;
+};
+
+/// The file exactly as it is. Pipes are read too.
+TextFile read_bytes(const std::string& path);
+
+/// Gives UTF-8 with composed accents (NFC), "\n" at line ends and no byte-order mark. Takes UTF-8, and UTF-16 or UTF-32
+/// that starts with a mark. Anything else is a bad_input Error that gives the line and the byte offset.
+TextFile decode_text(TextFile bytes);
+
+inline TextFile read_text(const std::string& path) { return decode_text(read_bytes(path)); }
+
+struct Line {
+  std::string_view text;  ///< Without its "\n".
+  Index number = 0;       ///< From 1.
+};
+
+/// Views of `text`, whose last line needs no "\n".
+std::vector<Line> lines_of(std::string_view text);
+
+/// A message about a place in a file, as "name:line: what".
+std::string at_line(const TextFile& file, Index line, std::string_view what);
+
+/// Throws a bad_input Error with such a message.
+[[noreturn]] void fail_at(const TextFile& file, Index line, std::string_view cause);
+
+}  // namespace elman

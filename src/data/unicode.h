@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace elman {
+
+struct Character {
+  char32_t code = 0;
+  std::size_t size = 1;  ///< In bytes.
+  bool valid = true;     ///< If not, this is one stray byte, and `code` is its value.
+};
+
+/// The first character of UTF-8 text that is not empty.
+Character first_character(std::string_view text);
+
+/// The offset of the first byte that is not valid UTF-8, or npos.
+std::size_t find_invalid_utf8(std::string_view text);
+
+/// Valid UTF-8 with its accents composed (NFC).
+std::string composed(std::string_view text);
+
+bool is_space(char32_t code);
+std::string_view trimmed(std::string_view text);
+inline bool is_blank(std::string_view text) { return trimmed(text).empty(); }
+
+/// Changes A-Z only, so it suits keywords and not users' text.
+std::string ascii_lower(std::string_view text);
+
+/// Valid UTF-8 from any bytes: stray bytes, and control characters other than tab and newline, become "\xNN".
+std::string printable(std::string_view text);
+
+/// Users' text fit for a one-line message: printable, in quotes, with "\t" and "\n" spelt out, and cut short if long.
+std::string excerpt(std::string_view text);
+
+}  // namespace elman
