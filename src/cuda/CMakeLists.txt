@@ -1,8 +1,13 @@
 # The emulator builds these same sources with the host compiler.
 set(sources
     backend.cpp
+    bookkeeping.cu
     code_arch.cu
+    column_sums.cu
+    copy.cu
+    embedding.cu
     gemm.cpp
+    optimizer.cu
     runtime.cpp)
 list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set_property(GLOBAL PROPERTY ELMAN_CUDA_SOURCES ${sources})

@@ -1,0 +1,98 @@
+#pragma once
+
+// Several CopyOps in one launch.
+
+#include <ptx.cuh>
+
+#include "core/ops.h"
+#include "pieces.cuh"
+
+namespace elman::kernels {
+
+inline constexpr int kCopyThreads = 128;
+inline constexpr int kCopyPiecesPerThread = 4;
+
+struct CopyJob {
+  CopyOp op;  ///< An absent input is the default Tensor, which contains nothing.
+  Walk walk;  ///< Over `op.to`, by a block's worth of pieces.
+  int piece = 1;
+};
+
+struct CopyBatch {
+  static constexpr int kMostJobs = 14;
+  int end_blocks[kMostJobs] = {};  ///< Job j has the blocks from end_blocks[j - 1] up to end_blocks[j].
+  CopyJob jobs[kMostJobs];
+};
+static_assert(sizeof(CopyBatch) <= 4096, "the most that every GPU takes as a kernel's parameter");
+
+template <int kCount>
+ELMAN_DEVICE void apply_dropout(const CopyOp& op, RandomState random, const Position& at, float (&values)[kCount]) {
+  ELMAN_UNROLL
+  for (int first = 0; first < kCount; first += 4) {
+    const KeepFactors keep =
+        keep_factors(op.dropout, random, op.first_step + at.step, op.first_row + at.row, (at.column + first) >> 2);
+    ELMAN_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      float& value = values[kCount == 1 ? 0 : first + i];
+      if (kCount > 1 || i == (at.column & 3)) value = keep.of[i] == 0 ? 0 : value * keep.of[i];
+    }
+  }
+}
+
+/// A thread starts all its loads before it uses any, lengths included, so a block waits for memory once.
+template <int kCount>
+ELMAN_DEVICE void copy_tile(const CopyJob& job, int tile) {
+  const CopyOp& op = job.op;
+  const Position start =
+      job.walk.position_of((Index{tile} * kCopyThreads * kCopyPiecesPerThread + ptx::thread_index()) * kCount);
+  const RandomState random = op.dropout.probability > 0 ? *op.dropout.random : RandomState{};
+
+  Piece<kCount> from[kCopyPiecesPerThread], addend[kCopyPiecesPerThread];
+  std::int32_t lengths[kCopyPiecesPerThread] = {};
+  Position at = start;
+  ELMAN_UNROLL
+  for (int p = 0; p < kCopyPiecesPerThread; ++p, job.walk.advance(at)) {
+    if (at.step >= op.to.steps) break;
+    if (contains(op.from, at)) from[p] = load_piece<kCount>(op.from, at);
+    if (op.addend && contains(op.addend, at)) addend[p] = load_piece<kCount>(op.addend, at);
+    if (op.lengths) lengths[p] = op.lengths[at.row];
+  }
+
+  at = start;
+  ELMAN_UNROLL
+  for (int p = 0; p < kCopyPiecesPerThread; ++p, job.walk.advance(at)) {
+    if (at.step >= op.to.steps) break;
+    float values[kCount] = {};
+    if (!op.lengths || op.first_step + at.step < lengths[p]) {
+      if (op.from) {
+        widen(from[p], op.from.type, values);
+      } else {
+        ELMAN_UNROLL
+        for (float& value : values) value = op.fill;
+      }
+      if (op.addend) add_piece(addend[p], op.addend.type, values);
+      if (op.dropout.probability > 0) apply_dropout(op, random, at, values);
+      if (op.round_to_tf32) {
+        ELMAN_UNROLL
+        for (float& value : values) value = ptx::round_to_tf32(value);
+      }
+    }
+    store_piece(op.to, at, values);
+  }
+}
+
+ELMAN_KERNEL(kCopyThreads, 5) copy_tensors(ELMAN_PARAMETER CopyBatch batch) {
+  int index = 0, first_block = 0;
+  while (ptx::block_x() >= batch.end_blocks[index]) first_block = batch.end_blocks[index++];
+  const CopyJob& job = batch.jobs[index];
+  const int tile = ptx::block_x() - first_block;
+  if (job.piece == 8) {
+    copy_tile<8>(job, tile);
+  } else if (job.piece == 4) {
+    copy_tile<4>(job, tile);
+  } else {
+    copy_tile<1>(job, tile);
+  }
+}
+
+}  // namespace elman::kernels
