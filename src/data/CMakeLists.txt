@@ -1,1 +1,9 @@
-add_library(elman_data INTERFACE)
+find_package(Iconv REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
+
+add_library(elman_data STATIC
+  batching.cpp corpus.cpp metrics.cpp stored_json.cpp text_file.cpp tokens.cpp unicode.cpp vocabulary.cpp)
+target_include_directories(elman_data SYSTEM PRIVATE ${UTF8PROC_INCLUDE_DIR})
+target_link_libraries(elman_data PUBLIC elman_core PRIVATE Iconv::Iconv nlohmann_json::nlohmann_json ${UTF8PROC_LIBRARY})

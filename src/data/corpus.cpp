@@ -1,0 +1,63 @@
+#include "data/corpus.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "core/loss.h"
+
+namespace elman {
+
+Vocabulary corpus_vocabulary(std::string_view text, Unit unit, Index min_count, Index max_size) {
+  if (unit == Unit::byte) return Vocabulary::of_all_bytes();
+  TokenCounts counts;
+  counts.add_text(text, unit);
+  if (unit == Unit::word) {
+    counts.forget("<unk>");
+    if (!text.ends_with('\n')) counts.add("\n");
+  }
+  return Vocabulary(counts, {.min_count = min_count, .max_size = max_size});
+}
+
+std::vector<TokenId> encode_corpus(const TextFile& file, Unit unit, const Vocabulary& vocabulary) {
+  if (file.text.empty()) fail(Error::Kind::bad_input, "{} is empty; give a file with text in it", file.name);
+  std::vector<TokenId> ids = vocabulary.encode(file.text, unit);
+  if (unit == Unit::word && !file.text.ends_with('\n')) ids.push_back(vocabulary.id_of("\n"));
+  if (ids.size() < 2) {
+    fail(Error::Kind::bad_input, "{} has only one token, and a language model needs at least 2; give a longer text",
+         file.name);
+  }
+  return ids;
+}
+
+CorpusBatches::CorpusBatches(std::span<const TokenId> ids, Index rows, Index steps) : ids_(ids) {
+  require(rows > 0 && steps > 0, "a batch needs at least one row and one step, not {} and {}", rows, steps);
+  require(ids.size() >= 2, "a corpus needs at least 2 tokens, not {}", ids.size());
+  const Index targets = std::ssize(ids) - 1;
+  steps_ = std::min(steps, targets);
+  rows_ = std::min(rows, targets / steps_);
+}
+
+Index CorpusBatches::count() const { return ceil_div(ceil_div(std::ssize(ids_) - 1, rows_), steps_); }
+
+CorpusBatch CorpusBatches::batch(Index index) const {
+  require(index >= 0 && index < count(), "batch {} is outside a pass of {}", index, count());
+  const Index targets = std::ssize(ids_) - 1;
+  const auto row_start = [&](Index row) { return row * (targets / rows_) + std::min(row, targets % rows_); };
+  CorpusBatch batch{.steps = steps_,
+                    .rows = rows_,
+                    .inputs = std::vector<TokenId>(steps_ * rows_),
+                    .targets = std::vector<TokenId>(steps_ * rows_, kIgnoredTarget)};
+  for (Index row = 0; row < rows_; ++row) {
+    const Index first = row_start(row) + index * steps_;
+    const Index length = std::min(steps_, row_start(row + 1) - first);
+    for (Index step = 0; step < length; ++step) {
+      batch.inputs[step * rows_ + row] = ids_[first + step];
+      batch.targets[step * rows_ + row] = ids_[first + step + 1];
+    }
+    batch.lengths.push_back(static_cast<std::int32_t>(length));
+    batch.tokens += length;
+  }
+  return batch;
+}
+
+}  // namespace elman

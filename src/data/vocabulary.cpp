@@ -1,0 +1,105 @@
+#include "data/vocabulary.h"
+
+#include <algorithm>
+#include <array>
+#include <iterator>
+#include <utility>
+
+#include "core/fail.h"
+#include "data/unicode.h"
+
+namespace elman {
+namespace {
+
+constexpr std::array<std::string_view, 3> kSpecialSpellings{"<unk>", "<begin>", "<end>"};
+
+std::vector<std::string> select_tokens(const TokenCounts& counts, const VocabularyOptions& options) {
+  std::vector<std::pair<Index, std::string_view>> ranked;
+  for (const auto& [token, count] : counts.counts()) {
+    if (count >= options.min_count) ranked.emplace_back(-count, token);
+  }
+  if (options.max_size > 0 && std::ssize(ranked) > options.max_size) {
+    std::ranges::sort(ranked);
+    ranked.resize(options.max_size);
+  }
+  std::vector<std::string> tokens;
+  tokens.reserve(ranked.size());
+  for (const auto& entry : ranked) tokens.emplace_back(entry.second);
+  std::ranges::sort(tokens);
+  return tokens;
+}
+
+}  // namespace
+
+void TokenCounts::add(std::string_view token) {
+  if (const auto found = counts_.find(token); found != counts_.end()) {
+    ++found->second;
+  } else {
+    counts_.emplace(token, 1);
+  }
+}
+
+void TokenCounts::add_text(std::string_view text, Unit unit) {
+  for (auto token = take_token(text, unit); !token.empty(); token = take_token(text, unit)) add(token);
+}
+
+void TokenCounts::forget(std::string_view token) { counts_.erase(std::string(token)); }
+
+Vocabulary::Vocabulary(const TokenCounts& counts, const VocabularyOptions& options)
+    : Vocabulary(options.specials, select_tokens(counts, options)) {}
+
+Vocabulary::Vocabulary(Specials specials, std::vector<std::string> ordinary) : specials_(specials) {
+  tokens_.assign(kSpecialSpellings.begin(), kSpecialSpellings.begin() + special_count());
+  for (std::string& token : ordinary) {
+    if (!ids_.emplace(token, static_cast<TokenId>(size())).second) {
+      fail(Error::Kind::bad_input, "the vocabulary lists {} twice", excerpt(token));
+    }
+    tokens_.push_back(std::move(token));
+  }
+}
+
+Vocabulary Vocabulary::of_all_bytes(Specials specials) {
+  std::vector<std::string> bytes(256);
+  for (std::size_t value = 0; value < bytes.size(); ++value) bytes[value].push_back(static_cast<char>(value));
+  return {specials, std::move(bytes)};
+}
+
+Index Vocabulary::special_count() const {
+  return specials_ == Specials::sequence ? kEndToken + 1 : specials_ == Specials::unknown ? kUnknownToken + 1 : 0;
+}
+
+std::optional<TokenId> Vocabulary::find(std::string_view token) const {
+  const auto found = ids_.find(token);
+  return found == ids_.end() ? std::nullopt : std::optional(found->second);
+}
+
+TokenId Vocabulary::id_of(std::string_view token) const {
+  if (const auto id = find(token)) return *id;
+  if (!has_unknown()) fail(Error::Kind::bad_input, "{} did not occur in the model's training data", excerpt(token));
+  return kUnknownToken;
+}
+
+const std::string& Vocabulary::token(TokenId id) const {
+  require(id >= 0 && id < size(), "token id {} is outside a vocabulary of {}", id, size());
+  return tokens_[id];
+}
+
+std::vector<TokenId> Vocabulary::encode(std::string_view text, Unit unit) const {
+  std::vector<TokenId> ids;
+  for (auto next = take_token(text, unit); !next.empty(); next = take_token(text, unit)) ids.push_back(id_of(next));
+  return ids;
+}
+
+std::vector<TokenId> Vocabulary::encode(std::span<const std::string> tokens) const {
+  std::vector<TokenId> ids;
+  std::ranges::transform(tokens, std::back_inserter(ids), [this](const std::string& next) { return id_of(next); });
+  return ids;
+}
+
+std::string Vocabulary::decode(std::span<const TokenId> ids, Unit unit) const {
+  std::vector<std::string_view> tokens;
+  std::ranges::transform(ids, std::back_inserter(tokens), [this](TokenId id) { return std::string_view(token(id)); });
+  return join_tokens(tokens, unit);
+}
+
+}  // namespace elman
