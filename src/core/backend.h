@@ -39,6 +39,8 @@ class Backend : public Planner {
   virtual Memory allocate(Index bytes) = 0;
   /// Host memory that a stream can copy from and to without making the host wait.
   virtual Memory allocate_staging(Index bytes) = 0;
+  /// False if operations certainly cannot use the memory at `pointer`: it is the host's, or another device's.
+  virtual bool can_address(const void* /*pointer*/) const { return true; }
   virtual std::unique_ptr<Stream> create_stream(Priority priority) = 0;
   virtual std::unique_ptr<Event> create_event() = 0;
 

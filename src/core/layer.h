@@ -41,10 +41,11 @@ struct LayerPlan {
   Index saved_row_bytes = 0;  ///< What forward keeps for backward, per step and row. A multiple of 32.
   Index scratch_bytes = 0;    ///< Private to one operation while it runs.
 
-  int multiprocessors = 0;  ///< How many one operation holds.
-  bool cooperative = false;  ///< Its blocks wait for each other, so all must be resident together.
-  double step_microseconds = 1;  ///< An estimate for one forward step, to order tasks by.
-  std::any geometry;             ///< The backend's own.
+  int multiprocessors = 0;        ///< How many one operation holds.
+  bool cooperative = false;       ///< Its blocks wait for each other, so all must be resident together.
+  double start_microseconds = 0;  ///< An estimate for loading the weights.
+  double step_microseconds = 1;   ///< An estimate for one forward step, to order tasks by.
+  std::any geometry;              ///< The backend's own.
 };
 
 struct LayerWeights {
@@ -98,8 +99,9 @@ struct LayerRecord {
 struct LayerForwardOp {
   Timeline timeline;
   LayerWeights weights;
-  const float* keep = nullptr;  ///< [rows, R], or null: recurrent dropout's factors, applied only in the product with W.
-  Tensor input;                 ///< U x without bias, [.., G H], dense; or x, [.., I], if the plan fuses the input.
+  const float* keep =
+      nullptr;   ///< [rows, R], or null: recurrent dropout's factors, applied only in the product with W.
+  Tensor input;  ///< U x without bias, [.., G H], dense; or x, [.., I], if the plan fuses the input.
   LayerState state;
   LayerRecord record;
   void* scratch = nullptr;

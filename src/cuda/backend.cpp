@@ -15,14 +15,14 @@ GpuModel probe(int device) {
   };
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, device), "asking about the GPU");
-  GpuModel gpu{
-      .name = static_cast<const char*>(properties.name),
-      .arch = code_arch(device),
-      .multiprocessors = attribute(cudaDevAttrMultiProcessorCount),
-      .shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
-      .l2_bytes = attribute(cudaDevAttrL2CacheSize),
-      .clock_ghz = attribute(cudaDevAttrClockRate) * 1e-6,
-      .memory_bytes_per_ns = attribute(cudaDevAttrMemoryClockRate) * 2e-6 * attribute(cudaDevAttrGlobalMemoryBusWidth) / 8};
+  GpuModel gpu{.name = static_cast<const char*>(properties.name),
+               .arch = code_arch(device),
+               .multiprocessors = attribute(cudaDevAttrMultiProcessorCount),
+               .shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
+               .l2_bytes = attribute(cudaDevAttrL2CacheSize),
+               .clock_ghz = attribute(cudaDevAttrClockRate) * 1e-6,
+               .memory_bytes_per_ns =
+                   attribute(cudaDevAttrMemoryClockRate) * 2e-6 * attribute(cudaDevAttrGlobalMemoryBusWidth) / 8};
   if (gpu.arch == 0) {
     fail(Error::Kind::unsupported,
          "this build has no code for the {} (sm_{}{}); it needs sm_75 or later and a `make` on this machine, or use "

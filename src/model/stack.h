@@ -26,8 +26,10 @@ struct StackDescription {
   Index max_batch = 0;
   bool training = true;  ///< Forward saves what backward needs. Whether dropout acts is up to each run.
 
-  int directions() const { return bidirectional ? 2 : 1; }                ///< D
+  int directions() const { return bidirectional ? 2 : 1; }               ///< D
   Index output() const { return projection > 0 ? projection : hidden; }  ///< R
+  /// Where a direction of a layer is among the weights and the states.
+  int cell_index(int layer, int direction) const { return layer * directions() + direction; }
   Index layer_input(int layer) const { return layer == 0 ? input : directions() * output(); }
 };
 
@@ -78,7 +80,7 @@ struct StackRun {
 struct StackForward {
   std::span<const CellTensors> weights;  ///< At layer * D + direction.
   StackState initial;
-  Tensor y;  ///< [T, B, D R], zero in padding; optional.
+  Tensor y;          ///< [T, B, D R], zero in padding; optional.
   StackState final;  ///< At each row's own length. May be the same views as `initial`.
   /// The last forward call had these weights, workspace and saved state, and none has been written since. Skips
   /// staging the weights, which otherwise costs more than a single step does.
@@ -98,6 +100,9 @@ struct StackBackward {
 /// recurrent dropout's step is zero. Other users of the same RandomState draw their own offset.
 constexpr std::uint32_t output_dropout_site(int layer, int direction) { return 4 * layer + direction; }
 constexpr std::uint32_t recurrent_dropout_site(int layer, int direction) { return 4 * layer + 2 + direction; }
+
+/// For a caller that has the lengths on the host: throws an Error that names the first impossible one.
+void check_host_lengths(std::span<const std::int32_t> lengths, Index steps, Index rows);
 
 class StackPlan;
 class Executor;

@@ -1,0 +1,41 @@
+#include "model/stack.h"
+
+#include "model/stack/checks.h"
+#include "model/stack/plan.h"
+#include "schedule/executor.h"
+
+namespace elman {
+namespace {
+
+void queue_pass(const StackPlan& plan, Pass pass, const Call& call, Executor& executor, Stream& caller) {
+  check_call(plan, call);
+  const Program& program = plan.program(pass);
+  executor.run(program.schedule, caller,
+               [&](int task, Stream& stream) { program.queue(task, call, plan.layout(), stream); });
+}
+
+}  // namespace
+
+Stack::Stack(Backend& backend, const StackDescription& description, const StackOptions& options)
+    : backend_(backend),
+      plan_(std::make_unique<StackPlan>(StackPlan::make(backend, description, options))),
+      executor_(std::make_unique<Executor>()) {
+  for (const Pass pass : {Pass::forward, Pass::backward}) executor_->prepare(backend, plan_->program(pass).schedule);
+}
+
+Stack::~Stack() = default;
+
+Index Stack::workspace_bytes() const { return plan_->workspace_bytes(); }
+Index Stack::saved_bytes() const { return plan_->saved_bytes(); }
+const StackDescription& Stack::description() const { return plan_->layout().description(); }
+const std::vector<LayerPlan>& Stack::layers() const { return plan_->layout().layers(); }
+
+void Stack::forward(const StackRun& run, const StackForward& arguments, Stream& stream) {
+  queue_pass(*plan_, Pass::forward, {.backend = backend_, .run = run, .forward = &arguments}, *executor_, stream);
+}
+
+void Stack::backward(const StackRun& run, const StackBackward& arguments, Stream& stream) {
+  queue_pass(*plan_, Pass::backward, {.backend = backend_, .run = run, .backward = &arguments}, *executor_, stream);
+}
+
+}  // namespace elman
