@@ -1,1 +1,25 @@
-add_library(elman_cpu INTERFACE)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(hwy CONFIG REQUIRED)
+# oneDNN's own CMake package asks for OpenCL's headers, which sgemm does not need.
+find_path(ELMAN_DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h REQUIRED)
+find_library(ELMAN_DNNL_LIBRARY dnnl REQUIRED)
+
+add_library(elman_cpu STATIC
+  backend.cpp
+  copy.cpp
+  embedding.cpp
+  instruction_sets.cpp
+  loss.cpp
+  matrix.cpp
+  optimizer.cpp
+  recurrence.cpp
+  row_kernels.cpp
+  runtime.cpp
+  time_loop.cpp
+)
+target_include_directories(elman_cpu SYSTEM PRIVATE ${ELMAN_DNNL_INCLUDE_DIR})
+target_link_libraries(elman_cpu PUBLIC elman_core PRIVATE ${ELMAN_DNNL_LIBRARY} hwy::hwy OpenMP::OpenMP_CXX)
+# Each instruction set costs build time, and the loops keep vectors in arrays, which rules out the sizeless ones.
+target_compile_definitions(elman_cpu PRIVATE "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR)")
+# Setting errno would keep square roots out of vector loops.
+target_compile_options(elman_cpu PRIVATE -fno-math-errno)

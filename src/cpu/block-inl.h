@@ -1,0 +1,80 @@
+// What the forward and backward time loops share.
+//
+// A member of the team only ever writes its own columns. It meets the others before each product, whose left-hand side
+// they have all had a part in.
+
+#if defined(ELMAN_CPU_BLOCK_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef ELMAN_CPU_BLOCK_INL_H
+#undef ELMAN_CPU_BLOCK_INL_H
+#else
+#define ELMAN_CPU_BLOCK_INL_H
+#endif
+
+#include <algorithm>
+#include <array>
+
+#include "cpu/product-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace elman::cpu::HWY_NAMESPACE {
+
+inline void clear(float* row, Range columns) { std::fill(row + columns.begin, row + columns.end, 0.0F); }
+
+/// One thread's view of a block of rows. `Op` is the forward or the backward operation.
+template <class Op>
+struct Block {
+  Block(const LayerPlan& plan, Pass pass, const Op& operation, Range block_rows, const Team& members)
+      : op(operation),
+        weights(plan, pass, op.weights.packed),
+        hidden(plan.shape.hidden),
+        output(plan.shape.output),
+        projected(plan.shape.projected),
+        rows(block_rows),
+        team(members),
+        units(team.share(hidden, kLine)),
+        outputs(team.share(output, kLine)) {}
+
+  bool is_live(Index step, Index row) const { return op.timeline.first_step + step < op.timeline.length(row); }
+  bool resets(Index step, Index row) const {
+    return op.timeline.resets_before(op.timeline.first_step + step, row, op.timeline.length(row));
+  }
+
+  /// Lists the rows for which `step` is not padding, and calls `pad(row)` for the others.
+  template <class Pad>
+  Rows live_rows(Index step, const Pad& pad) {
+    std::size_t count = 0;
+    for (Index row = rows.begin; row < rows.end; ++row) {
+      if (is_live(step, row)) {
+        live[count++] = row;
+      } else {
+        pad(row);
+      }
+    }
+    return {live.data(), count};
+  }
+
+  /// Where the first of the `count` values that are saved for `unit` lies. The others follow, a line apart.
+  float* saved_at(int count, Index step, Index row, Index unit) const {
+    const Index line = (step * op.timeline.rows + row) * hidden + (unit & -kLine);
+    return static_cast<float*>(op.record.saved) + line * count + (unit & (kLine - 1));
+  }
+
+  /// Applies recurrent dropout.
+  Vec kept(Vec value, Index row, Index column) const {
+    return op.keep ? value * load(op.keep + row * output + column) : value;
+  }
+
+  const Op op;
+  const PackedWeights weights;
+  const Index hidden, output;
+  const bool projected;
+  const Range rows;
+  const Team team;
+  const Range units, outputs;  ///< This thread's part of H and of R.
+  std::array<Index, kBlockRows> live{};
+};
+
+}  // namespace elman::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

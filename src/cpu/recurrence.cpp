@@ -1,0 +1,130 @@
+// Plans a layer, packs its weights and shares its time loop out among the threads.
+
+#include <algorithm>
+#include <atomic>
+
+#include "core/fail.h"
+#include "cpu/operations.h"
+#include "cpu/threads.h"
+#include "cpu/time_loop.h"
+
+namespace elman::cpu {
+namespace {
+
+constexpr Index kFloatBytes = sizeof(float);
+/// How many weights a core can expect to keep in its own cache.
+constexpr Index kCachedWeights = (Index{1} << 20) / kFloatBytes;
+
+Index gate_width(const LayerShape& shape) { return gate_count(shape.cell) * shape.hidden; }
+
+/// How many weights each forward step reads.
+Index weight_count(const LayerShape& shape, bool with_input) {
+  return gate_width(shape) * (shape.output + (with_input ? shape.input : 0)) +
+         (shape.projected ? shape.output * shape.hidden : 0);
+}
+
+/// An estimate of one thread's cycles for a step: arithmetic or reading the weights, whichever is slower.
+Index step_cycles(Index weights, Index rows) {
+  return greater(weights * rows / 28, weights / (weights <= kCachedWeights ? 8 : 2)) + 40 * rows;
+}
+
+/// How the threads share an operation. Either way, every sum has the same order and so the same bits.
+struct Division {
+  int threads = 1;
+  bool by_units = false;  ///< They take slices of H and meet at every step. Otherwise each keeps its own rows.
+  Index cycles = 0;       ///< For a step.
+};
+
+Division divide(const LayerPlan& plan, Index steps, Index rows, int threads) {
+  const Index weights = weight_count(plan.shape, plan.fuses_input);
+  const int worth = threads_worth(threads, steps * step_cycles(weights, rows));
+  const int row_threads = static_cast<int>(std::clamp<Index>(rows, 1, worth));
+  const Division by_rows{row_threads, false, step_cycles(weights, ceil_div(rows, row_threads))};
+
+  constexpr Index kMeetingCycles = 6'000;
+  const int unit_threads = static_cast<int>(std::clamp<Index>(plan.shape.hidden / (4 * kLine), 1, worth));
+  const Division by_units{unit_threads, true, step_cycles(weights / unit_threads, rows) + kMeetingCycles};
+  // Threads that never meet suffer far less on a busy machine, so slices must win clearly.
+  return 5 * by_units.cycles < 4 * by_rows.cycles ? by_units : by_rows;
+}
+
+template <class Op>
+void run_layer(const LayerPlan& plan, const Op& op, int threads) {
+  const Index rows = op.timeline.rows;
+  const Division division = divide(plan, op.timeline.steps, rows, threads);
+  const Index blocks = round_up(ceil_div(rows, kBlockRows), division.by_units ? 1 : division.threads);
+  std::atomic<Index> next_block = 0;
+  run_team(division.threads, [&](const Team& team) {
+    if (division.by_units) {
+      for (Index block = 0; block < blocks; ++block) run_time_loop(plan, op, piece_of(rows, block, blocks), team);
+    } else {
+      for (Index block = next_block++; block < blocks; block = next_block++) {
+        run_time_loop(plan, op, piece_of(rows, block, blocks), Team{});
+      }
+    }
+  });
+}
+
+void pack(const Tensor& matrix, bool transpose, const PackedMatrix& packed, int threads) {
+  parallel_for(threads, packed.width / kLine, packed.depth * kLine, [&](Index strip) {
+    const Index column = strip * kLine;
+    float* to = packed.strip(column);
+    for (Index first = 0; first < packed.depth; first += kLine, to += kLine * kLine) {
+      for (Index i = 0; i < kLine; ++i) {
+        if (transpose) {
+          const float* from = matrix.at<float>(0, column + i) + first;
+          for (Index k = 0; k < kLine; ++k) to[k * kLine + i] = from[k];
+        } else {
+          std::copy_n(matrix.at<float>(0, first + i) + column, kLine, to + i * kLine);
+        }
+      }
+    }
+  });
+}
+
+}  // namespace
+
+PackedWeights::PackedWeights(const LayerPlan& plan, Pass pass, void* memory) {
+  const LayerShape& shape = plan.shape;
+  const auto place = [pass](float* data, Index rows, Index columns) {
+    return pass == Pass::forward ? PackedMatrix{data, columns, rows} : PackedMatrix{data, rows, columns};
+  };
+  recurrent = place(static_cast<float*>(memory), gate_width(shape), shape.output);
+  projection = shape.projected ? place(recurrent.end(), shape.output, shape.hidden) : PackedMatrix{recurrent.end()};
+  if (plan.fuses_input && pass == Pass::forward) input = place(projection.end(), gate_width(shape), shape.input);
+}
+
+LayerPlan plan_layer(const LayerShape& shape, int threads) {
+  require_fp32(shape.precision);
+  if (shape.kernel != Kernel::automatic) {
+    fail(Error::Kind::unsupported, "the {} kernel needs a GPU; use --kernel auto, or --device cuda",
+         name_of(shape.kernel));
+  }
+  LayerPlan plan{.shape = shape};
+  // U x then never reaches memory. It pays while U stays in cache beside W, or if U is read only once anyway.
+  plan.fuses_input = weight_count(shape, true) <= kCachedWeights || shape.steps == 1;
+  plan.packed_bytes = weight_count(shape, plan.fuses_input) * kFloatBytes;
+  plan.saved_row_bytes = shape.training ? saved_count(shape.cell) * shape.hidden * kFloatBytes : 0;
+  plan.scratch_bytes = shape.rows * scratch_count(shape) * kFloatBytes;
+
+  constexpr double kCyclesPerMicrosecond = 3000;
+  const Division division = divide(plan, shape.steps, shape.rows, threads);
+  plan.multiprocessors = division.threads;
+  plan.step_microseconds = static_cast<double>(division.cycles) / kCyclesPerMicrosecond;
+  plan.summary = division.threads == 1 ? "persistent loop on one thread"
+                                       : fmt::format("persistent loop on {} threads, each with its own {}",
+                                                     division.threads, division.by_units ? "units" : "rows");
+  return plan;
+}
+
+void pack_layer(const LayerPlan& plan, Pass pass, const LayerWeights& weights, int threads) {
+  const PackedWeights packed(plan, pass, weights.packed);
+  pack(weights.recurrent, pass == Pass::forward, packed.recurrent, threads);
+  pack(weights.projection, pass == Pass::forward, packed.projection, threads);
+  pack(weights.input, pass == Pass::forward, packed.input, threads);
+}
+
+void layer_forward(const LayerPlan& plan, const LayerForwardOp& op, int threads) { run_layer(plan, op, threads); }
+void layer_backward(const LayerPlan& plan, const LayerBackwardOp& op, int threads) { run_layer(plan, op, threads); }
+
+}  // namespace elman::cpu

@@ -1,0 +1,153 @@
+#include "cpu/row_kernels.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/row_kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace elman::cpu::HWY_NAMESPACE {
+namespace {
+
+void add(const float* values, Index count, float* sums) {
+  Index i = 0;
+  for (; i + kLanes <= count; i += kLanes) store(load(sums + i) + load(values + i), sums + i);
+  for (; i < count; ++i) sums[i] += values[i];
+}
+
+// The next two leave the vectors to the compiler, since their arithmetic is the scalar code that the GPU shares.
+
+HWY_FLATTEN void drop(const Dropout& dropout, Index step, Index row, Index column, Index count, float* values) {
+  constexpr int kQuads = 16;
+  const Dropout mask = dropout;
+  const RandomState state = *dropout.random;
+  for (Index first = 0; first < count; first += Index{4} * kQuads) {
+    std::array<float, std::size_t{4} * kQuads> factors;
+    const auto first_quad = static_cast<std::uint32_t>((column + first) / 4);
+    for (std::uint32_t quad = 0; quad < kQuads; ++quad) {
+      const KeepFactors drawn = keep_factors(mask, state, step, row, first_quad + quad);
+      for (std::size_t i = 0; i < 4; ++i) factors[std::size_t{4} * quad + i] = drawn.of[i];
+    }
+    const Index size = lesser(count - first, std::ssize(factors));
+    for (Index i = 0; i < size; ++i) values[first + i] = factors[i] != 0 ? values[first + i] * factors[i] : 0;
+  }
+}
+
+template <OptimizerKind kKind>
+HWY_FLATTEN void update_as(const OptimizerOp& op, Index begin, Index end) {
+  OptimizerSettings settings = op.settings;
+  settings.kind = kKind;
+  const OptimizerState state = *op.state;
+  const float* HWY_RESTRICT gradients = op.gradients;
+  float* HWY_RESTRICT parameters = op.parameters;
+  float* HWY_RESTRICT first = op.first_moments;
+  float* HWY_RESTRICT second = op.second_moments;
+  for (Index i = begin; i < end; ++i) {
+    float unused = 0;
+    update_parameter(settings, state, gradients[i], parameters[i], first[i],
+                     kKind == OptimizerKind::sgd ? unused : second[i]);
+  }
+}
+
+void update(const OptimizerOp& op, Index begin, Index end) {
+  switch (op.settings.kind) {
+    case OptimizerKind::sgd:
+      return update_as<OptimizerKind::sgd>(op, begin, end);
+    case OptimizerKind::adam:
+      return update_as<OptimizerKind::adam>(op, begin, end);
+    case OptimizerKind::adamw:
+      return update_as<OptimizerKind::adamw>(op, begin, end);
+  }
+}
+
+/// In double precision, where no finite gradient's square overflows.
+double sum_squares(const float* values, Index count) {
+  double sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (Index i = 0; i < count; ++i) sum += double{values[i]} * values[i];
+  return sum;
+}
+
+/// Adds the bias, and returns the largest logit.
+float add_bias(const SoftmaxRow& row, Index padded) {
+  std::fill(row.logits + row.classes, row.logits + padded, 0.0F);
+  Vec largest = splat(-std::numeric_limits<float>::infinity());
+  for (Index i = 0; i < padded; i += kLanes) {
+    const Vec logit = load(row.logits + i) + load(row.bias + i);
+    store(logit, row.logits + i);
+    largest = hn::Max(largest, logit);
+  }
+  return hn::GetLane(hn::MaxOfLanes(Floats(), largest));
+}
+
+double mean_of(const float* values, Index count) {
+  double sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (Index i = 0; i < count; ++i) sum += values[i];
+  return sum / static_cast<double>(count);
+}
+
+/// Replaces each value by e^(value - largest), and returns their sum.
+double exponentiate(float* values, Index count, float largest) {
+  constexpr Index kGroup = 64 * kLanes;
+  double sum = 0;
+  for (Index first = 0; first < count; first += kGroup) {
+    Vec partial = zero();
+    for (Index i = first; i < lesser(first + kGroup, count); i += kLanes) {
+      const Vec value = exp(load(values + i) - splat(largest));
+      store(value, values + i);
+      partial = partial + value;
+    }
+    sum += hn::GetLane(hn::SumOfLanes(Floats(), partial));
+  }
+  return sum;
+}
+
+double softmax(const SoftmaxRow& row) {
+  float* logits = row.logits;
+  const Index padded = round_up(row.classes, kLanes);
+  const float largest = add_bias(row, padded);
+  if (row.prediction) {
+    const Index found = std::find(logits, logits + row.classes, largest) - logits;
+    *row.prediction = found < row.classes ? static_cast<std::int32_t>(found) : 0;
+  }
+  // A term with no share is left out, since it may be infinite.
+  double loss = 0;
+  if (row.smoothing < 1) loss += (1 - double{row.smoothing}) * (double{largest} - logits[row.target]);
+  if (row.smoothing > 0) loss += row.smoothing * (largest - mean_of(logits, row.classes));
+  const double sum = exponentiate(logits, padded, largest);
+  if (row.wants_gradient) {
+    const double spread = row.smoothing / static_cast<double>(row.classes);
+    const double at_target = logits[row.target] / sum - spread - (1 - double{row.smoothing});
+    const Vec factor = splat(static_cast<float>(row.gradient_scale / sum));
+    const Vec offset = splat(static_cast<float>(-spread * row.gradient_scale));
+    for (Index i = 0; i < padded; i += kLanes) store(hn::MulAdd(load(logits + i), factor, offset), logits + i);
+    logits[row.target] = static_cast<float>(at_target * row.gradient_scale);
+  }
+  return loss + std::log(sum);
+}
+
+}  // namespace
+
+const RowKernels* row_kernel_table() {
+  static constexpr RowKernels kKernels{add, drop, sum_squares, update, softmax};
+  return &kKernels;
+}
+
+}  // namespace elman::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace elman::cpu {
+
+HWY_EXPORT(row_kernel_table);
+const RowKernels& row_kernels() { return *HWY_DYNAMIC_DISPATCH(row_kernel_table)(); }
+
+}  // namespace elman::cpu
+#endif

@@ -1,0 +1,36 @@
+#pragma once
+
+// Vector code over runs of floats, each on the calling thread.
+
+#include <cstdint>
+
+#include "core/ops.h"
+
+namespace elman::cpu {
+
+struct SoftmaxRow {
+  float* logits = nullptr;      ///< Without the bias, and with room up to a whole line. Overwritten.
+  const float* bias = nullptr;  ///< Padded to a whole line with -infinity.
+  Index classes = 0;
+  Index target = 0;
+  float smoothing = 0;
+  bool wants_gradient = false;  ///< Leave the loss's gradient, times `gradient_scale`, in `logits`.
+  float gradient_scale = 1;
+  std::int32_t* prediction = nullptr;  ///< Optional.
+};
+
+struct RowKernels {
+  void (*add)(const float* values, Index count, float* sums);
+  /// Applies the mask to values that start at `column`, a multiple of four.
+  void (*drop)(const Dropout& dropout, Index step, Index row, Index column, Index count, float* values);
+  double (*sum_squares)(const float* values, Index count);
+  /// Applies `update_parameter` to a range of the parameters.
+  void (*update)(const OptimizerOp& op, Index begin, Index end);
+  /// Returns the row's loss.
+  double (*softmax)(const SoftmaxRow& row);
+};
+
+/// Those of the best instruction set at hand.
+const RowKernels& row_kernels();
+
+}  // namespace elman::cpu
