@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "core/decoding.h"
 #include "core/layer.h"
 #include "core/loss.h"
 #include "core/ops.h"
@@ -64,6 +65,13 @@ class Backend : public Planner {
   /// Throws an `unsupported` Error if the precision or a forced form cannot run.
   virtual LossPlan plan_loss(const LossShape& shape) const = 0;
   virtual void softmax_nll(const LossPlan& plan, const LossOp& op, Stream& stream) = 0;
+
+  virtual void activate(const ActivationOp& op, Stream& stream) = 0;
+  virtual void activate_backward(const ActivationBackwardOp& op, Stream& stream) = 0;
+  virtual void feed_back(const FeedbackOp& op, Stream& stream) = 0;
+  virtual void feed_back_backward(const FeedbackBackwardOp& op, Stream& stream) = 0;
+  virtual void squared_error(const SquaredErrorOp& op, Stream& stream) = 0;
+  virtual void beam_step(const BeamStepOp& op, Stream& stream) = 0;
 
   virtual void optimizer_step(const OptimizerOp& op, Stream& stream) = 0;
 

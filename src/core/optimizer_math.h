@@ -29,7 +29,8 @@ struct OptimizerState {
   Index updates = 0;  ///< Taken. A step whose gradient is not finite is skipped.
   std::int32_t skipped_in_a_row = 0;
   std::int32_t steps_at_this_scale = 0;
-  float loss_scale = 1;  ///< What the next step's gradients come multiplied by.
+  float loss_scale = 1;      ///< What the next step's gradients come multiplied by.
+  float least_progress = 0;  ///< Lets the host move the rate's decay along faster than the steps do: 0 to 1.
 
   // The latest step.
   float learning_rate = 0;
@@ -41,11 +42,11 @@ struct OptimizerState {
 /// Decides a step from the sum of its (scaled) gradients' squares. Apply it only if `skipped_in_a_row` is then zero.
 ELMAN_HOST_DEVICE void begin_step(const OptimizerSettings& settings, double squared_norm, OptimizerState& state) {
   constexpr float kPi = 3.14159265358979F, kLargestScale = 0x1p24F, kLargestFloat = 0x1.fffffep127F;
-  const float progress = settings.decay_steps > 0 ? static_cast<float>(lesser(state.steps, settings.decay_steps)) /
+  const float by_steps = settings.decay_steps > 0 ? static_cast<float>(lesser(state.steps, settings.decay_steps)) /
                                                         static_cast<float>(settings.decay_steps)
                                                   : 0;
   // (1 + cos x) / 2 as a square, which stays accurate near the end of the schedule.
-  const float half_cosine = sinf(kPi / 2 * (1 - progress));
+  const float half_cosine = sinf(kPi / 2 * (1 - greater(by_steps, state.least_progress)));
   state.learning_rate = settings.learning_rate * half_cosine * half_cosine;
   state.gradient_norm = static_cast<float>(sqrt(squared_norm)) / state.loss_scale;
   ++state.steps;

@@ -7,6 +7,7 @@ find_library(ELMAN_DNNL_LIBRARY dnnl REQUIRED)
 add_library(elman_cpu STATIC
   backend.cpp
   copy.cpp
+  decoding.cpp
   embedding.cpp
   instruction_sets.cpp
   loss.cpp

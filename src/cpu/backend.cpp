@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "cpu/decoding.h"
 #include "cpu/instruction_sets.h"
 #include "cpu/open.h"
 #include "cpu/operations.h"
@@ -54,6 +55,12 @@ class CpuBackend final : public Backend {
     cpu::layer_backward(plan, op, threads_);
   }
   void softmax_nll(const LossPlan& plan, const LossOp& op, Stream&) override { cpu::softmax_nll(plan, op, threads_); }
+  void activate(const ActivationOp& op, Stream&) override { cpu::activate(op, threads_); }
+  void activate_backward(const ActivationBackwardOp& op, Stream&) override { cpu::activate_backward(op, threads_); }
+  void feed_back(const FeedbackOp& op, Stream&) override { cpu::feed_back(op, threads_); }
+  void feed_back_backward(const FeedbackBackwardOp& op, Stream&) override { cpu::feed_back_backward(op, threads_); }
+  void squared_error(const SquaredErrorOp& op, Stream&) override { cpu::squared_error(op); }
+  void beam_step(const BeamStepOp& op, Stream&) override { cpu::beam_step(op, threads_); }
   void optimizer_step(const OptimizerOp& op, Stream&) override { cpu::optimizer_step(op, threads_); }
 
  private:

@@ -75,6 +75,18 @@ class CudaBackend final : public Backend {
   void softmax_nll(const LossPlan& plan, const LossOp& op, Stream& stream) override {
     cuda::softmax_nll(gpu_, plan, op, CudaStream::of(stream));
   }
+  void activate(const ActivationOp& op, Stream& stream) override { cuda::activate(op, CudaStream::of(stream)); }
+  void activate_backward(const ActivationBackwardOp& op, Stream& stream) override {
+    cuda::activate_backward(op, CudaStream::of(stream));
+  }
+  void feed_back(const FeedbackOp& op, Stream& stream) override { cuda::feed_back(op, CudaStream::of(stream)); }
+  void feed_back_backward(const FeedbackBackwardOp& op, Stream& stream) override {
+    cuda::feed_back_backward(op, CudaStream::of(stream));
+  }
+  void squared_error(const SquaredErrorOp& op, Stream& stream) override {
+    cuda::squared_error(op, CudaStream::of(stream));
+  }
+  void beam_step(const BeamStepOp& op, Stream& stream) override { cuda::beam_step(op, CudaStream::of(stream)); }
   void optimizer_step(const OptimizerOp& op, Stream& stream) override {
     cuda::optimizer_step(op, CudaStream::of(stream));
   }

@@ -25,6 +25,13 @@ void embed_backward(const EmbeddingOp& op, CudaStream& stream);
 LossPlan plan_loss(const GpuModel& gpu, const LossShape& shape);
 void softmax_nll(const GpuModel& gpu, const LossPlan& plan, const LossOp& op, CudaStream& stream);
 
+void activate(const ActivationOp& op, CudaStream& stream);
+void activate_backward(const ActivationBackwardOp& op, CudaStream& stream);
+void feed_back(const FeedbackOp& op, CudaStream& stream);
+void feed_back_backward(const FeedbackBackwardOp& op, CudaStream& stream);
+void squared_error(const SquaredErrorOp& op, CudaStream& stream);
+void beam_step(const BeamStepOp& op, CudaStream& stream);
+
 void optimizer_step(const OptimizerOp& op, CudaStream& stream);
 
 }  // namespace elman::cuda
