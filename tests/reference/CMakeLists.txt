@@ -1,0 +1,1 @@
+elman_host_tests(reference elman_reference)
