@@ -13,7 +13,7 @@ inline constexpr int kCheckThreads = 256;
 
 ELMAN_KERNEL(kCheckThreads, 1) flag_bad_lengths(ELMAN_PARAMETER CheckLengthsOp op) {
   const Index row = grid_thread();
-  if (row < op.rows && (op.lengths[row] < 0 || op.lengths[row] > op.steps)) ptx::atomic_or(op.status, kBadLength);
+  if (row < op.rows && op.flags(row)) ptx::atomic_or(op.status, kBadLength);
 }
 
 struct RandomDraw {

@@ -80,7 +80,17 @@ struct CheckLengthsOp {
   const std::int32_t* lengths = nullptr;
   Index rows = 0;
   Index steps = 0;
-  std::uint32_t* status = nullptr;
+  std::uint32_t* status = nullptr;             ///< Optional.
+  const std::int64_t* wide_lengths = nullptr;  ///< Instead of `lengths`.
+  std::int32_t* narrowed = nullptr;            ///< [rows], optional: gets the lengths, clamped to 0..steps.
+
+  /// Deals with one row, and returns whether `status` must hear of it.
+  ELMAN_HOST_DEVICE bool flags(Index row) const {
+    const Index given = wide_lengths ? wide_lengths[row] : lengths[row];
+    const Index clamped = greater(lesser(given, steps), Index{0});
+    if (narrowed) narrowed[row] = static_cast<std::int32_t>(clamped);
+    return status && clamped != given;
+  }
 };
 
 }  // namespace elman

@@ -1,7 +1,5 @@
 #include <omp.h>
 
-#include <algorithm>
-
 #include "core/fail.h"
 #include "cpu/decoding.h"
 #include "cpu/instruction_sets.h"
@@ -36,8 +34,9 @@ class CpuBackend final : public Backend {
   void gemm(const GemmOp& op, Stream&) override { cpu::gemm(op, threads_); }
   void sum_columns(const ColumnSumOp& op, Stream&) override { cpu::sum_columns(op, threads_); }
   void check_lengths(const CheckLengthsOp& op, Stream&) override {
-    const auto impossible = [&op](Index length) { return length < 0 || length > op.steps; };
-    if (std::any_of(op.lengths, op.lengths + op.rows, impossible)) *op.status |= kBadLength;
+    for (Index row = 0; row < op.rows && (op.lengths || op.wide_lengths); ++row) {
+      if (op.flags(row)) *op.status |= kBadLength;
+    }
   }
   void draw_random(RandomState* state, RandomState* drawn, Stream&) override {
     *drawn = *state;

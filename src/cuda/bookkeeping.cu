@@ -5,7 +5,7 @@
 namespace elman::cuda {
 
 void check_lengths(const CheckLengthsOp& op, CudaStream& stream) {
-  if (op.rows == 0 || !op.lengths || !op.status) return;
+  if (op.rows == 0 || (!op.lengths && !op.wide_lengths)) return;
   launch(kernels::flag_bad_lengths,
          {.blocks_x = ceil_div(op.rows, kernels::kCheckThreads), .threads = kernels::kCheckThreads}, op, stream);
 }

@@ -69,7 +69,8 @@ struct StackState {
 struct StackRun {
   Tensor x;                               ///< [T, B, I]. It gives T and B, which may be zero. Padding is never used.
   const std::int32_t* lengths = nullptr;  ///< [B] in device memory, in any order, or null for T.
-  const std::uint8_t* resets = nullptr;   ///< [T, B], or null. Where not zero, a new segment starts from a zero state.
+  const std::int64_t* wide_lengths = nullptr;  ///< Instead of `lengths`.
+  const std::uint8_t* resets = nullptr;  ///< [T, B], or null. Where not zero, a new segment starts from a zero state.
   /// Dropout acts if this is given. Forward advances it, and saves what it drew for backward.
   RandomState* random = nullptr;
   std::uint32_t* status = nullptr;  ///< Optional; gets kBadLength.
@@ -85,6 +86,8 @@ struct StackForward {
   /// The last forward call had these weights, workspace and saved state, and none has been written since. Skips
   /// staging the weights, which otherwise costs more than a single step does.
   bool weights_unchanged = false;
+  /// As `y`, for each layer but the last, before dropout; or empty. Backward takes no gradient for them.
+  std::span<const Tensor> inner_y;
 };
 
 /// Every output is overwritten.

@@ -27,6 +27,8 @@ class CallChecker {
     require(x || x.size() == 0, "x is a null pointer");
     check_pointer("x", x.data);
     check_pointer("lengths", run_.lengths);
+    check_pointer("wide_lengths", run_.wide_lengths);
+    require(!run_.lengths || !run_.wide_lengths, "both lengths and wide_lengths were given; give one of them");
     check_pointer("resets", run_.resets);
     check_pointer("random", run_.random);
     check_pointer("status", run_.status);
@@ -39,6 +41,10 @@ class CallChecker {
     check_state("initial", arguments.initial);
     check_state("final", arguments.final);
     check_output_sequence("y", arguments.y);
+    require(arguments.inner_y.empty() || std::ssize(arguments.inner_y) == description_.layers - 1,
+            "inner_y has {} entries, and must have {}: one for each layer but the last", arguments.inner_y.size(),
+            description_.layers - 1);
+    for (const Tensor& y : arguments.inner_y) check_output_sequence("inner_y", y);
   }
 
   void check_backward(const StackBackward& arguments) const {

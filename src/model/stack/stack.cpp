@@ -1,5 +1,7 @@
 #include "model/stack.h"
 
+#include <utility>
+
 #include "model/stack/checks.h"
 #include "model/stack/plan.h"
 #include "schedule/executor.h"
@@ -7,8 +9,24 @@
 namespace elman {
 namespace {
 
-void queue_pass(const StackPlan& plan, Pass pass, const Call& call, Executor& executor, Stream& caller) {
-  check_call(plan, call);
+/// The run with 32-bit lengths. They are made on the caller's stream, ahead of every task.
+StackRun with_narrow_lengths(const StackPlan& plan, Backend& backend, StackRun run, Stream& caller) {
+  if (!run.wide_lengths) return run;
+  void* place = static_cast<std::byte*>(run.workspace) + plan.lengths_offset();
+  run.lengths = static_cast<std::int32_t*>(place);
+  backend.check_lengths({.rows = run.x.rows,
+                         .steps = run.x.steps,
+                         .status = std::exchange(run.status, nullptr),
+                         .wide_lengths = run.wide_lengths,
+                         .narrowed = static_cast<std::int32_t*>(place)},
+                        caller);
+  return run;
+}
+
+void queue_pass(const StackPlan& plan, Pass pass, const Call& given, Executor& executor, Stream& caller) {
+  check_call(plan, given);
+  const StackRun run = with_narrow_lengths(plan, given.backend, given.run, caller);
+  const Call call{given.backend, run, given.forward, given.backward};
   const Program& program = plan.program(pass);
   executor.run(program.schedule, caller,
                [&](int task, Stream& stream) { program.queue(task, call, plan.layout(), stream); });

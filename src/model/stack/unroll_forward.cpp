@@ -2,6 +2,15 @@
 #include "model/stack/unroll.h"
 
 namespace elman {
+namespace {
+
+/// Copies a direction's outputs to its columns of one of the caller's sequences, if that is wanted.
+void export_direction(const Frame& frame, Site site, const Handle& output, const Tensor& sequence) {
+  const Index width = frame.layout.description().output();
+  if (sequence) frame.copy_steps({frame[output], frame.share_of(sequence).column_range(site.direction * width, width)});
+}
+
+}  // namespace
 
 Program Unroller::forward() && {
   begin_forward();
@@ -102,6 +111,9 @@ void Unroller::recur_forward(Site site, Purpose purpose) {
                                  .record = record_of(frame, record),
                                  .scratch = frame[cell.scratch].data},
                                 frame.stream);
+    if (!again && site.layer < std::ssize(frame.forward->inner_y)) {
+      export_direction(frame, site, record.y, frame.forward->inner_y[site.layer]);
+    }
   });
 }
 
@@ -120,13 +132,9 @@ void Unroller::copy_upward(Site site) {
 }
 
 void Unroller::export_output(Site site) {
-  const Index width = description_.output();
-  TaskBuilder task = copy_task("write y", site, width);
+  TaskBuilder task = copy_task("write y", site, description_.output());
   const Handle output = task.reads(layout_.output(site), site.direction);
-  task.does([=](const Frame& frame) {
-    const Tensor y = frame.share_of(frame.forward->y).column_range(site.direction * width, width);
-    if (y) frame.copy_steps({frame[output], y});
-  });
+  task.does([=](const Frame& frame) { export_direction(frame, site, output, frame.forward->y); });
 }
 
 }  // namespace elman
