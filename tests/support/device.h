@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "check/compare.h"
 #include "core/backend.h"
 
 namespace elman::test {
@@ -18,9 +19,6 @@ bool full_run();
 /// Whether the device computes in this precision.
 bool supports(Precision precision);
 
-/// The largest error allowed against float64, by relative norm.
-constexpr double tolerance(Precision precision) {
-  return precision == Precision::fp32 ? 1e-5 : precision == Precision::bf16 ? 2e-2 : 2e-3;
-}
+using check::tolerance;
 
 }  // namespace elman::test
