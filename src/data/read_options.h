@@ -9,6 +9,8 @@
 #include <string>
 #include <string_view>
 
+#include "data/text_file.h"
+
 namespace elman {
 
 /// `automatic` goes by the content and the file's extension. `text` is an unlabelled example on each line.
@@ -31,5 +33,14 @@ struct ReadOptions {
   /// Is told, in one line each, of what a reader passed over or had to infer: a title, a header. May be empty.
   std::function<void(const std::string&)> note;
 };
+
+/// The format that the options give, or else the file's extension; `automatic` if neither does. ".txt" says nothing.
+FileFormat declared_format(const TextFile& file, const ReadOptions& options);
+
+/// Passes "name:line: what" to the options' `note`.
+void note_at(const TextFile& file, const ReadOptions& options, Index line, std::string_view what);
+
+/// Throws the bad_input Error for a file without an example.
+[[noreturn]] void fail_empty(const TextFile& file);
 
 }  // namespace elman

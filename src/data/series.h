@@ -35,7 +35,7 @@ bool holds_series(const TextFile& file, const ReadOptions& options = {});
 
 /// Refuses a file without the labels that are `needed`; `none` takes any. Class labels can serve as numbers if they
 /// are all numeric.
-SeriesSet read_series(const TextFile& file, SeriesLabels needed = SeriesLabels::none);
+SeriesSet read_series(const TextFile& file, SeriesLabels needed = SeriesLabels::none, const ReadOptions& options = {});
 
 /// Brings each channel to mean 0 and deviation 1. With one channel, it serves for regression targets too.
 struct Standardiser {

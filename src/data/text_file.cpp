@@ -107,9 +107,11 @@ TextFile decode_text(TextFile bytes) {
   } else {
     bytes.text = to_utf8(bytes, *wide);
   }
-  bytes.text = composed(with_plain_line_ends(std::move(bytes.text)));
+  bytes.text = normalised(std::move(bytes.text));
   return bytes;
 }
+
+std::string normalised(std::string text) { return composed(with_plain_line_ends(std::move(text))); }
 
 std::vector<Line> lines_of(std::string_view text) {
   std::vector<Line> lines;
@@ -118,6 +120,13 @@ std::vector<Line> lines_of(std::string_view text) {
     lines.push_back({line, std::ssize(lines) + 1});
     text.remove_prefix(std::min(line.size() + 1, text.size()));
   }
+  return lines;
+}
+
+std::vector<Line> filled_lines_of(std::string_view text) {
+  std::vector<Line> lines = lines_of(text);
+  for (Line& line : lines) line.text = trimmed(line.text);
+  std::erase_if(lines, [](const Line& line) { return line.text.empty(); });
   return lines;
 }
 

@@ -27,6 +27,9 @@ TextFile decode_text(TextFile bytes);
 
 inline TextFile read_text(const std::string& path) { return decode_text(read_bytes(path)); }
 
+/// Valid UTF-8 as decode_text would give it: for text that was escaped in its file.
+std::string normalised(std::string text);
+
 struct Line {
   std::string_view text;  ///< Without its "\n".
   Index number = 0;       ///< From 1.
@@ -34,6 +37,9 @@ struct Line {
 
 /// Views of `text`, whose last line needs no "\n".
 std::vector<Line> lines_of(std::string_view text);
+
+/// Those that are not blank, without the white space around them.
+std::vector<Line> filled_lines_of(std::string_view text);
 
 /// A message about a place in a file, as "name:line: what".
 std::string at_line(const TextFile& file, Index line, std::string_view what);

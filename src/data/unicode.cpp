@@ -21,9 +21,9 @@ bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xc
 
 bool is_control(char32_t code) { return code < 0x20 || (code >= 0x7f && code < 0xa0); }
 
-void append_composed(std::string& result, std::string_view text) {
+void append_composed(std::string& result, std::string_view text, int further_options = 0) {
   utf8proc_uint8_t* mapped = nullptr;
-  const auto options = static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE);
+  const auto options = static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE | further_options);
   const auto size = utf8proc_map(bytes_of(text), std::ssize(text), &mapped, options);
   const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> owner(mapped, std::free);
   if (size < 0) fail(Error::Kind::failed, "cannot compose the text's accents: {}", utf8proc_errmsg(size));
@@ -66,6 +66,12 @@ std::string composed(std::string_view text) {
     if (first != last) append_composed(result, {first, last});
     done = last;
   }
+  return result;
+}
+
+std::string folded(std::string_view text) {
+  std::string result;
+  append_composed(result, text, UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
   return result;
 }
 

@@ -21,6 +21,9 @@ std::size_t find_invalid_utf8(std::string_view text);
 /// Valid UTF-8 with its accents composed (NFC).
 std::string composed(std::string_view text);
 
+/// Valid UTF-8 without its differences of case and width, to find texts that a person would call the same.
+std::string folded(std::string_view text);
+
 bool is_space(char32_t code);
 std::string_view trimmed(std::string_view text);
 inline bool is_blank(std::string_view text) { return trimmed(text).empty(); }
