@@ -5,8 +5,13 @@ set(sources
     code_arch.cu
     column_sums.cu
     copy.cu
+    decoding.cu
     embedding.cu
     gemm.cpp
+    loss.cpp
+    loss_chunked.cu
+    loss_on_chip.cu
+    loss_totals.cu
     optimizer.cu
     runtime.cpp)
 list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)

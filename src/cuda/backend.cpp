@@ -86,7 +86,10 @@ class CudaBackend final : public Backend {
   void squared_error(const SquaredErrorOp& op, Stream& stream) override {
     cuda::squared_error(op, CudaStream::of(stream));
   }
-  void beam_step(const BeamStepOp& op, Stream& stream) override { cuda::beam_step(op, CudaStream::of(stream)); }
+  void beam_step(const BeamStepOp& op, Stream& stream) override {
+    require(op.width >= 1 && op.width <= kWidestBeam, "a beam is {} wide, and must be 1 to {}", op.width, kWidestBeam);
+    cuda::beam_step(op, CudaStream::of(stream));
+  }
   void optimizer_step(const OptimizerOp& op, Stream& stream) override {
     cuda::optimizer_step(op, CudaStream::of(stream));
   }

@@ -17,9 +17,7 @@ int narrow(Index size) {
 
 int leading_dimension(const Tensor& matrix) { return narrow(greater(matrix.row_stride, matrix.width)); }
 
-}  // namespace
-
-void gemm(const GemmOp& op, CudaStream& stream) {
+void multiply(const GemmOp& op, const GemmFactors* factors, cublasPointerMode_t where, CudaStream& stream) {
   if (op.c.size() == 0) return;
   const Index depth = op.transpose_a ? op.a.rows : op.a.width;
   if (depth == 0) {
@@ -27,16 +25,28 @@ void gemm(const GemmOp& op, CudaStream& stream) {
     if (!op.accumulate) copy({&zeros, 1}, stream);
     return;
   }
-  const float one = 1, beta = op.accumulate ? 1 : 0;
+  const float* beta = op.accumulate ? &factors->one : &factors->zero;
   const DeviceScope scope(stream.device());
+  check(cublasSetPointerMode(stream.blas(), where), "setting its pointer mode");
   // cuBLAS is column-major, so it is asked for c' = b' a'.
-  check(cublasGemmEx(stream.blas(), op.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N,
-                     op.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N, narrow(op.c.width), narrow(op.c.rows), narrow(depth),
-                     &one, op.b.data, data_type(op.b.type), leading_dimension(op.b), op.a.data, data_type(op.a.type),
-                     leading_dimension(op.a), &beta, op.c.data, data_type(op.c.type), leading_dimension(op.c),
-                     op.precision == Precision::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
-                     CUBLAS_GEMM_DEFAULT),
+  check(cublasGemmEx(
+            stream.blas(), op.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N, op.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N,
+            narrow(op.c.width), narrow(op.c.rows), narrow(depth), &factors->product, op.b.data, data_type(op.b.type),
+            leading_dimension(op.b), op.a.data, data_type(op.a.type), leading_dimension(op.a), beta, op.c.data,
+            data_type(op.c.type), leading_dimension(op.c),
+            op.precision == Precision::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
         "multiplying matrices");
+}
+
+}  // namespace
+
+void gemm(const GemmOp& op, CudaStream& stream) {
+  const GemmFactors plain;
+  multiply(op, &plain, CUBLAS_POINTER_MODE_HOST, stream);
+}
+
+void scaled_gemm(const GemmOp& op, const GemmFactors* factors, CudaStream& stream) {
+  multiply(op, factors, CUBLAS_POINTER_MODE_DEVICE, stream);
 }
 
 }  // namespace elman::cuda

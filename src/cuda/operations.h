@@ -5,6 +5,7 @@
 #include <span>
 
 #include "core/backend.h"
+#include "cuda/gemm_factors.h"
 #include "cuda/runtime.h"
 #include "gpu_plan/gpu_model.h"
 
@@ -15,6 +16,8 @@ int code_arch(int device);
 
 void copy(std::span<const CopyOp> ops, CudaStream& stream);
 void gemm(const GemmOp& op, CudaStream& stream);
+/// `factors` is in device memory.
+void scaled_gemm(const GemmOp& op, const GemmFactors* factors, CudaStream& stream);
 void sum_columns(const ColumnSumOp& op, CudaStream& stream);
 void check_lengths(const CheckLengthsOp& op, CudaStream& stream);
 void draw_random(RandomState* state, RandomState* drawn, CudaStream& stream);

@@ -1,0 +1,213 @@
+#pragma once
+
+// The kernels around the library's products in the chunked form of the loss.
+
+#include <ptx.cuh>
+
+#include "loss/rows.cuh"
+
+namespace elman::kernels {
+
+inline constexpr int kStageThreads = 256;
+inline constexpr int kStageQuadsPerThread = 4;
+/// The bias goes into the logits' product as two more columns of the weights, its leading bits and the rest, against
+/// ones beside the hidden values. Read by the row kernel instead, it would be twice the bytes of 16-bit logits.
+inline constexpr int kBiasColumns = 2;
+
+struct StagedOperand {
+  Tensor from;
+  bool aligned = false;  ///< As for load_quad.
+  Tensor to;             ///< Its width is a multiple of 4.
+  Walk walk;             ///< Over `to`, by a block's worth of quads.
+  Index blocks = 0;
+};
+
+struct Staging {
+  LossOp op;
+  Index first_row = 0;  ///< Of the chunk.
+  StagedOperand hidden, weight;
+  bool round_to_tf32 = false;
+  SurveyParts parts;
+  LossScaling* scaling = nullptr;  ///< Written, unless it is null.
+};
+
+ELMAN_DEVICE float bias_column(const LossOp& op, Index of_class, bool leading) {
+  if (of_class >= op.weight.rows) return 0;
+  const float bias = op.bias[of_class];
+  if (!(fabsf(bias) < kInfinity)) return leading ? bias : 0;
+  const float leading_bits = ptx::as_float(ptx::as_word(bias) & 0xffff0000U);
+  return leading ? leading_bits : bias - leading_bits;
+}
+
+/// Ignored rows of `hidden` become zeros: a NaN there would reach the weights' gradient even through a factor of zero.
+ELMAN_DEVICE void stage_tile(const Staging& p, bool is_hidden, Index tile) {
+  const StagedOperand& operand = is_hidden ? p.hidden : p.weight;
+  const Position start =
+      operand.walk.position_of((tile * kStageThreads * kStageQuadsPerThread + ptx::thread_index()) * 4);
+  Piece<4> quads[kStageQuadsPerThread];
+  std::int32_t targets[kStageQuadsPerThread] = {};
+  Position at = start;
+  ELMAN_UNROLL
+  for (int q = 0; q < kStageQuadsPerThread; ++q, operand.walk.advance(at)) {
+    if (at.step > 0) break;
+    quads[q] = load_quad(operand.from, operand.aligned, at.row, at.column);
+    if (is_hidden) targets[q] = target_of(p.op, p.first_row + at.row);
+  }
+  at = start;
+  ELMAN_UNROLL
+  for (int q = 0; q < kStageQuadsPerThread; ++q, operand.walk.advance(at)) {
+    if (at.step > 0) break;
+    float values[4] = {};
+    if (!is_hidden || counts(p.op, targets[q])) widen(quads[q], operand.from.type, values);
+    ELMAN_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      if (const Index past = at.column + i - operand.from.width; past >= 0 && past < kBiasColumns && p.op.bias) {
+        values[i] = is_hidden ? 1 : bias_column(p.op, at.row, past == 0);
+      }
+      if (p.round_to_tf32) values[i] = ptx::round_to_tf32(values[i]);
+    }
+    store_piece(operand.to, at, values);
+  }
+}
+
+/// Block 0 finds the scaling, the next blocks stage the chunk's hidden values, and the rest the weights.
+ELMAN_KERNEL(kStageThreads, 3) stage_operands(ELMAN_PARAMETER Staging p) {
+  if (const Index tile = ptx::block_x() - 1; tile >= 0) {
+    const bool is_hidden = tile < p.hidden.blocks;
+    return stage_tile(p, is_hidden, is_hidden ? tile : tile - p.hidden.blocks);
+  }
+  if (!p.scaling) return;
+  const LossScaling scaling = find_scaling(p.op, p.parts, reinterpret_cast<RowSurvey*>(ptx::shared_memory()));
+  if (ptx::thread_index() == 0) *p.scaling = scaling;
+}
+
+inline constexpr int kMostRowThreads = kMostWarps * kWarpLanes;
+inline constexpr int kRowLoadsInFlight = 4;
+inline constexpr Index kRowSummaryBytes = Index{sizeof(LogitSummary)} * kMostWarps;
+
+struct LogitRows {
+  LossOp op;
+  Index first_row = 0;  ///< Of the chunk.
+  Tensor logits;        ///< Its rows are whole 16-byte pieces, and zero past the last class.
+  int kept_pieces = 0;  ///< So many of a row's first pieces wait in shared memory. The others are read twice.
+  const LossScaling* scaling = nullptr;
+  double* losses = nullptr;  ///< [op.hidden.rows]
+};
+
+/// One row of logits, in 16-byte pieces that the block's threads take in turn.
+template <class Format>
+class LogitRow {
+ public:
+  static constexpr int kCount = 16 / kElementBytes<Format>;
+
+  ELMAN_DEVICE LogitRow(const LogitRows& p, Index row)
+      : p_(p),
+        pieces_(reinterpret_cast<Words<4>*>(p.logits.at<typename Format::Element>(0, row))),
+        kept_(reinterpret_cast<Words<4>*>(ptx::shared_memory() + kRowSummaryBytes)),
+        count_(static_cast<int>(p.logits.width / kCount)) {}
+
+  ELMAN_DEVICE void clear() const {
+    for (int piece = ptx::thread_index(); piece < count_; piece += ptx::block_threads()) pieces_[piece] = {};
+  }
+
+  /// Of this thread's pieces. Puts the target's logit in `target_logit` if it is among them.
+  ELMAN_DEVICE LogitSummary summarise(int target, float& target_logit) const {
+    LogitSummary summary;
+    visit(0, count_, [&](int piece, const Words<4>& bits) {
+      if (piece < p_.kept_pieces) kept_[piece] = bits;
+      float logits[kCount];
+      unpack<Format>(bits, logits);
+      if (p_.op.smoothing > 0) {
+        float sum = 0;
+        ELMAN_UNROLL
+        for (const float logit : logits) sum += logit;
+        summary.logit_sum += sum;
+      }
+      rule_out_padding(piece, logits);
+      if (piece == target / kCount) {
+        ELMAN_UNROLL
+        for (int i = 0; i < kCount; ++i) target_logit = i == target % kCount ? logits[i] : target_logit;
+      }
+      summary.add(logits, piece * kCount, p_.op.predictions != nullptr);
+    });
+    return summary;
+  }
+
+  ELMAN_DEVICE void overwrite(int target, float largest, const RowGradient& gradient) const {
+    const auto write = [&](int piece, const Words<4>& bits) {
+      float values[kCount];
+      unpack<Format>(bits, values);
+      rule_out_padding(piece, values);
+      ELMAN_UNROLL
+      for (float& value : values) value = exp_below(value, largest) * gradient.per_exp - gradient.everywhere;
+      if (piece == target / kCount) {
+        ELMAN_UNROLL
+        for (int i = 0; i < kCount; ++i) values[i] -= i == target % kCount ? gradient.at_target : 0;
+      }
+      pieces_[piece] = pack_operand<Format>(values);
+    };
+    // What was not kept goes first, while it is still in L2.
+    visit(p_.kept_pieces, count_, write);
+    for (int piece = ptx::thread_index(); piece < p_.kept_pieces; piece += ptx::block_threads()) {
+      write(piece, kept_[piece]);
+    }
+  }
+
+ private:
+  /// `first` is a multiple of the block's size, or is `end`.
+  template <class Visitor>
+  ELMAN_DEVICE void visit(int first, int end, Visitor visitor) const {
+    const int threads = ptx::block_threads();
+    ELMAN_NO_UNROLL
+    for (first += ptx::thread_index(); first < end; first += kRowLoadsInFlight * threads) {
+      Words<4> loaded[kRowLoadsInFlight] = {};
+      ELMAN_UNROLL
+      for (int i = 0; i < kRowLoadsInFlight; ++i) {
+        if (first + i * threads < end) loaded[i] = pieces_[first + i * threads];
+      }
+      ELMAN_UNROLL
+      for (int i = 0; i < kRowLoadsInFlight; ++i) {
+        if (first + i * threads < end) visitor(first + i * threads, loaded[i]);
+      }
+    }
+  }
+
+  ELMAN_DEVICE void rule_out_padding(int piece, float (&logits)[kCount]) const {
+    const int real = class_count(p_.op) - piece * kCount;
+    if (real >= kCount) return;
+    ELMAN_UNROLL
+    for (int i = 0; i < kCount; ++i) logits[i] = i < real ? logits[i] : -kInfinity;
+  }
+
+  const LogitRows& p_;
+  Words<4>* pieces_;
+  Words<4>* kept_;
+  int count_;
+};
+
+/// A block finds one row's loss, and overwrites its logits with their lifted gradient if gradients are wanted. No
+/// thread touches another's pieces. Rows go last to first, because the product has left the last ones in L2.
+template <class Format>
+ELMAN_KERNEL(kMostRowThreads, 1)
+logits_to_gradients(ELMAN_PARAMETER LogitRows p) {
+  const LossOp& op = p.op;
+  const Index in_chunk = ptx::grid_x() - 1 - ptx::block_x(), row = p.first_row + in_chunk;
+  const LogitRow<Format> logits(p, in_chunk);
+  const Label label = label_of(op, row);
+  const float lift = p.scaling->lift;
+  if (!counts(op, label.target)) {
+    if (op.d_weight) logits.clear();
+    if (ptx::thread_index() > 0) return;
+    p.losses[row] = 0;
+    return report_ignored_row(op, row);
+  }
+  float target_logit = 0;
+  const LogitSummary summary = block_summary(logits.summarise(label.target, target_logit),
+                                             reinterpret_cast<LogitSummary*>(ptx::shared_memory()));
+  if (op.d_weight) logits.overwrite(label.target, summary.largest, row_gradient(op, label.weight * lift, summary));
+  if (ptx::thread_index() == label.target / LogitRow<Format>::kCount % ptx::block_threads()) {
+    p.losses[row] = report_row(op, row, label.weight, target_logit, summary);
+  }
+}
+
+}  // namespace elman::kernels

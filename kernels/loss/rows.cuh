@@ -1,0 +1,132 @@
+#pragma once
+
+// What both forms of the loss do with a row: its label, its share of the mean, its loss and its logits' gradient.
+
+#include <ptx.cuh>
+
+#include "core/loss.h"
+#include "core/ops.h"
+#include "cuda/loss_scaling.h"
+#include "pieces.cuh"
+#include "softmax.cuh"
+
+namespace elman::kernels {
+
+using cuda::LossScaling;
+using cuda::RowSurvey;
+using cuda::SurveyParts;
+
+ELMAN_DEVICE int class_count(const LossOp& op) { return static_cast<int>(op.weight.rows); }
+
+/// Rows past the end are ignored.
+ELMAN_DEVICE std::int32_t target_of(const LossOp& op, Index row) {
+  return row < op.hidden.rows ? op.targets[row] : op.ignored_target;
+}
+
+ELMAN_DEVICE bool counts(const LossOp& op, std::int32_t target) {
+  return target != op.ignored_target && target >= 0 && target < class_count(op);
+}
+
+struct Label {
+  std::int32_t target = 0;
+  float weight = 0;  ///< May be anything if the target does not count.
+};
+
+ELMAN_DEVICE Label label_of(const LossOp& op, Index row) {
+  return {target_of(op, row), op.row_weights && row < op.hidden.rows ? op.row_weights[row] : 1};
+}
+
+/// This thread's survey of every `stride`th row from `first` on. It reports bad targets.
+ELMAN_DEVICE RowSurvey survey_rows(const LossOp& op, Index first, Index stride) {
+  constexpr int kLoadsInFlight = 8;
+  RowSurvey survey;
+  bool bad = false;
+  ELMAN_NO_UNROLL
+  for (; first < op.hidden.rows; first += kLoadsInFlight * stride) {
+    Label labels[kLoadsInFlight];
+    ELMAN_UNROLL
+    for (int i = 0; i < kLoadsInFlight; ++i) labels[i] = label_of(op, first + i * stride);
+    ELMAN_UNROLL
+    for (const Label& label : labels) {
+      if (counts(op, label.target)) {
+        survey = {survey.weight + label.weight, fmaxf(survey.heaviest, fabsf(label.weight))};
+      } else {
+        bad |= label.target != op.ignored_target;
+      }
+    }
+  }
+  if (bad && op.status) ptx::atomic_or(op.status, kBadTarget);
+  return survey;
+}
+
+ELMAN_DEVICE RowSurvey block_survey(const RowSurvey& own, RowSurvey* by_warp) {
+  return block_reduce(own, by_warp, [](const RowSurvey& survey) {
+    return RowSurvey{warp_sum(survey.weight), warp_max(survey.heaviest)};
+  });
+}
+
+/// By a whole block, as block_reduce. Blocks of one size all get the same bits.
+ELMAN_DEVICE LossScaling find_scaling(const LossOp& op, const SurveyParts& parts, RowSurvey* by_warp) {
+  // The logits' gradients then reach up to half of fp16's largest number.
+  constexpr float kLiftedWeight = 0x1p14F, kLightestWeight = 0x1p-100F;
+  constexpr Word kExponentBits = 0x7f800000;
+  const int thread = ptx::thread_index();
+  const double scale = op.gradient_scale ? *op.gradient_scale : 1;
+  const RowSurvey own = parts.count == 0       ? survey_rows(op, thread, ptx::block_threads())
+                        : thread < parts.count ? parts.surveys[thread]
+                                               : RowSurvey{};
+  const RowSurvey all = block_survey(own, by_warp);
+  const float lift = kLiftedWeight / ptx::as_float(ptx::as_word(fmaxf(all.heaviest, kLightestWeight)) & kExponentBits);
+  const double divisor = (op.reduction == Reduction::mean ? all.weight : 1) * lift;
+  const bool moves = all.heaviest > 0 && divisor != 0;
+  return {.weight = all.weight, .lift = lift, .factors = {.product = moves ? static_cast<float>(scale / divisor) : 0}};
+}
+
+/// By one thread, for a row that counts. Returns its weighted loss.
+ELMAN_DEVICE float report_row(const LossOp& op, Index row, float weight, float target_logit,
+                              const LogitSummary& summary) {
+  // A term with no share is left out, because a class that is ruled out makes it infinite.
+  float loss = logf(summary.exp_sum);
+  if (op.smoothing < 1) loss += (1 - op.smoothing) * (summary.largest - target_logit);
+  if (op.smoothing > 0) {
+    loss += op.smoothing * (summary.largest - summary.logit_sum / static_cast<float>(class_count(op)));
+  }
+  if (op.row_losses) op.row_losses[row] = weight * loss;
+  if (op.predictions) op.predictions[row] = summary.best == kNoClass ? 0 : summary.best;
+  return weight * loss;
+}
+
+ELMAN_DEVICE void report_ignored_row(const LossOp& op, Index row) {
+  if (op.row_losses) op.row_losses[row] = 0;
+  if (op.predictions) op.predictions[row] = -1;
+}
+
+/// A logit's lifted gradient is exp_below(logit, largest) `per_exp` - `everywhere`, less `at_target` there.
+struct RowGradient {
+  float per_exp = 0, everywhere = 0, at_target = 0;
+};
+
+ELMAN_DEVICE RowGradient row_gradient(const LossOp& op, float lifted_weight, const LogitSummary& summary) {
+  return {lifted_weight / summary.exp_sum, lifted_weight * (op.smoothing / static_cast<float>(class_count(op))),
+          lifted_weight * (1 - op.smoothing)};
+}
+
+/// Four neighbouring elements of a matrix, which reads as zero outside its extent. `aligned` says that every row starts
+/// at a multiple of four elements.
+ELMAN_DEVICE Piece<4> load_quad(const Tensor& matrix, bool aligned, Index row, Index column) {
+  Piece<4> quad;
+  if (row >= matrix.rows || column >= matrix.width) return quad;
+  if (aligned && column + 4 <= matrix.width) return load_piece<4>(matrix, {0, row, column});
+  ELMAN_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    const Word bits = column + i < matrix.width ? load_piece<1>(matrix, {0, row, column + i}).bits.at[0] : 0;
+    if (matrix.type == DType::f32) {
+      quad.bits.at[i] = bits;
+    } else {
+      quad.bits.at[i / 2] |= bits << (i % 2 * 16);
+    }
+  }
+  return quad;
+}
+
+}  // namespace elman::kernels
