@@ -3,9 +3,9 @@
 // The four precisions as types, and how runs of their elements become floats and back.
 
 #include <cstdint>
+#include <ptx.cuh>
 
 #include "core/types.h"
-#include "ptx.cuh"
 
 namespace elman::kernels {
 

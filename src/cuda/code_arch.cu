@@ -1,6 +1,7 @@
+#include <ptx.cuh>
+
 #include "cuda/launch.h"
 #include "cuda/operations.h"
-#include "ptx.cuh"
 
 namespace elman::cuda {
 namespace {

@@ -1,0 +1,128 @@
+// The vocabulary's clusters: their barrier, and sends that an mbarrier counts.
+
+#include <algorithm>
+#include <cstring>
+#include <ptx.cuh>
+
+#include "emulator/machine.h"
+#include "emulator/threads.h"
+
+namespace elman::ptx {
+
+using namespace emulator;
+
+namespace {
+
+/// A peer's address has its rank, plus one, above the shared address.
+constexpr int kRankShift = 24;
+/// Lies where an mbarrier does, to show whether something has overwritten it.
+constexpr ByteBarrier kBarrierMark = 0x7ff7'7ff7'7ff7'7fbaULL;
+constexpr Word kMostExpectedBytes = (1U << 20) - 1;
+
+Block& peer_of(Word address) {
+  const std::span<Block* const> cluster = running->block->cluster;
+  const Word rank = (address >> kRankShift) - 1;
+  if (rank >= cluster.size()) fault("{:#x} is not the address of a block of this cluster", address);
+  return *cluster[rank];
+}
+
+std::byte* place_of(Word address) {
+  return peer_of(address).shared_window.bytes().data() + address % (1U << kRankShift);
+}
+
+ByteBarrierState& state_of(Block& block, const void* barrier) {
+  require_arch(90, "an mbarrier");
+  const auto found = std::ranges::find(block.byte_barriers, barrier, &ByteBarrierState::place);
+  if (found == block.byte_barriers.end()) fault("an mbarrier is used before it is initialised");
+  if (*found->place != kBarrierMark) fault("an mbarrier has been overwritten");
+  return *found;
+}
+
+bool end_phase_if_complete(ByteBarrierState& barrier) {
+  if (!barrier.expecting || barrier.missing_bytes != 0) return false;
+  barrier.expecting = false;
+  barrier.parity ^= 1;
+  for (Thread* waiter : barrier.waiters) wake(*waiter);
+  barrier.waiters.clear();
+  return true;
+}
+
+/// Lands sends in any order, but no more than end the phase.
+void land_sends(ByteBarrierState& barrier) {
+  while (!barrier.sends.empty()) {
+    std::swap(barrier.sends[chance().below(barrier.sends.size())], barrier.sends.back());
+    const ByteBarrierState::Send& send = barrier.sends.back();
+    std::memcpy(send.to, send.words.data(), send.bytes);
+    barrier.missing_bytes -= send.bytes;
+    barrier.sends.pop_back();
+    if (end_phase_if_complete(barrier)) return;
+  }
+}
+
+}  // namespace
+
+void sync_cluster() noexcept {
+  require_arch(90, "sync_cluster");
+  const std::span<Block* const> cluster = running->block->cluster;
+  int& arrived = cluster.front()->at_cluster_barrier;
+  if (++arrived < std::ssize(cluster) * block_threads()) return wait_in("sync_cluster");
+  arrived = 0;
+  for (Block* block : cluster) {
+    ++block->cluster_barriers_passed;
+    wake_block(*block);
+  }
+  give_way();
+}
+
+Word peer_address(const void* shared, int rank) noexcept {
+  return arch() >= 90 ? (static_cast<Word>(rank + 1) << kRankShift) + shared_address(shared) : 0;
+}
+
+void init_barrier(ByteBarrier* barrier) noexcept {
+  require_arch(90, "init_barrier");
+  Block& block = *running->block;
+  require_shared(block, barrier, sizeof(ByteBarrier), "an mbarrier");
+  if (std::ranges::count(block.byte_barriers, barrier, &ByteBarrierState::place) > 0) {
+    fault("an mbarrier is initialised twice");
+  }
+  *barrier = kBarrierMark;
+  block.byte_barriers.push_back({.place = barrier, .cluster_barriers_before = block.cluster_barriers_passed});
+}
+
+void expect_bytes(ByteBarrier* barrier, Word bytes) noexcept {
+  ByteBarrierState& state = state_of(*running->block, barrier);
+  if (state.expecting) fault("expect_bytes is called again before the phase is known to have ended");
+  if (bytes > kMostExpectedBytes) fault("an mbarrier cannot count {} bytes", bytes);
+  state.expecting = true;
+  state.missing_bytes += bytes;
+  end_phase_if_complete(state);
+}
+
+void await_phase(ByteBarrier* barrier, Word parity) noexcept {
+  if (parity > 1) fault("await_phase is given the parity {}", parity);
+  for (;;) {
+    ByteBarrierState& state = state_of(*running->block, barrier);
+    if (state.parity == parity) land_sends(state);
+    if (state.parity != parity) return;
+    state.waiters.push_back(running);
+    wait_in("await_phase");
+  }
+}
+
+void untyped::send(Word peer_data, const Word* words, int count, Word peer_barrier) noexcept {
+  Block& peer = peer_of(peer_data);
+  if (&peer != &peer_of(peer_barrier)) fault("a send's data and its mbarrier are in different blocks");
+  if (peer.live_threads == 0) fault("a send to block ({}, {}), which has exited", peer.x, peer.y);
+  ByteBarrierState& barrier = state_of(peer, place_of(peer_barrier));
+  if (barrier.cluster_barriers_before == peer.cluster_barriers_passed) {
+    fault("a send to an mbarrier with no sync_cluster since it was initialised");
+  }
+  ByteBarrierState::Send send{.to = place_of(peer_data), .bytes = count * 4};
+  require_shared(peer, send.to, send.bytes, "a send's destination");
+  std::copy_n(words, count, send.words.begin());
+  poison({send.to, static_cast<std::size_t>(send.bytes)});
+  barrier.sends.push_back(send);
+  if (!barrier.waiters.empty()) land_sends(barrier);
+}
+
+}  // namespace elman::ptx

@@ -1,0 +1,87 @@
+// The vocabulary's ways to reach global memory: counters, coherent loads and asynchronous copies.
+
+#include <algorithm>
+#include <cstring>
+#include <ptx.cuh>
+
+#include "emulator/machine.h"
+#include "emulator/threads.h"
+
+namespace elman::ptx {
+
+using namespace emulator;
+
+namespace {
+
+struct Waiter {
+  Thread* thread;
+  const Word* counter;
+  Word target;
+
+  bool satisfied() const { return static_cast<std::int32_t>(*counter - target) >= 0; }
+};
+
+std::vector<Waiter>& waiters() {
+  static std::vector<Waiter> all;
+  return all;
+}
+
+void require_global(const void* first, std::size_t size, const char* what) {
+  require_reachable(first, size, running->block->launch->device, what);
+  if (reinterpret_cast<std::uintptr_t>(first) % size != 0) fault("{} is misaligned: {} bytes at {}", what, size, first);
+}
+
+}  // namespace
+
+void atomic_or(Word* global, Word bits) noexcept {
+  require_global(global, sizeof(Word), "atomic_or");
+  *global |= bits;
+}
+
+void increment_release(Word* global) noexcept {
+  require_global(global, sizeof(Word), "increment_release");
+  ++*global;
+  std::erase_if(waiters(), [](const Waiter& waiter) {
+    if (waiter.satisfied()) wake(*waiter.thread);
+    return waiter.satisfied();
+  });
+  give_way();
+}
+
+void await_count(const Word* global, Word target) noexcept {
+  require_global(global, sizeof(Word), "await_count");
+  for (const Waiter own{running, global, target}; !own.satisfied();) {
+    waiters().push_back(own);
+    wait_in("await_count");
+  }
+}
+
+Words<4> load_coherent(const Words<4>* global) noexcept {
+  require_global(global, sizeof(*global), "load_coherent");
+  return *global;
+}
+
+void untyped::copy_async(void* shared, const void* global, int bytes, bool valid) noexcept {
+  require_arch(80, "copy_async");
+  require_shared(*running->block, shared, bytes, "copy_async's destination");
+  if (valid) require_global(global, bytes, "copy_async's source");
+  poison({static_cast<std::byte*>(shared), static_cast<std::size_t>(bytes)});
+  running->copies.copies.push_back({shared, valid ? global : nullptr, bytes, running->copies.open_group});
+}
+
+void commit_copies() noexcept {
+  require_arch(80, "commit_copies");
+  ++running->copies.open_group;
+}
+
+void untyped::await_copies(int pending) noexcept {
+  require_arch(80, "await_copies");
+  auto& [copies, open_group] = running->copies;
+  auto copy = copies.begin();
+  for (; copy != copies.end() && copy->group < open_group - pending; ++copy) {
+    copy->from ? std::memcpy(copy->to, copy->from, copy->bytes) : std::memset(copy->to, 0, copy->bytes);
+  }
+  copies.erase(copies.begin(), copy);
+}
+
+}  // namespace elman::ptx
