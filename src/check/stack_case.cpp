@@ -37,10 +37,10 @@ reference::CellWeights random_weights(SeededRandom& random, const StackCase& sta
   const StackDescription& description = stack_case.description;
   const Index gate_rows = gate_count(description.cell) * description.hidden;
   const auto matrix = [&](Index rows, Index width, double gain) {
-    return rows > 0 ? uniform_array(random, stack_case.type, 1, rows, width, gain / std::sqrt(width)) : Array{};
+    return rows > 0 ? uniform_array(random, stack_case.weight_type, 1, rows, width, gain / std::sqrt(width)) : Array{};
   };
   const auto bias = [&] {
-    return description.bias ? uniform_array(random, stack_case.type, 1, 1, gate_rows, 0.3) : Array{};
+    return description.bias ? uniform_array(random, stack_case.weight_type, 1, 1, gate_rows, 0.3) : Array{};
   };
   reference::CellWeights weights;
   weights.weight_ih = matrix(gate_rows, description.layer_input(layer), 1.5);
@@ -93,6 +93,11 @@ StackDescription StackCase::planned() const {
   return result;
 }
 
+double StackCase::tolerance() const {
+  return std::max({check::tolerance(description.precision), check::tolerance(precision_of(sequence_type)),
+                   check::tolerance(precision_of(weight_type))});
+}
+
 std::string describe(const StackCase& stack_case) {
   const StackDescription description = stack_case.planned();
   const StackOptions& options = stack_case.options;
@@ -119,7 +124,8 @@ std::string describe(const StackCase& stack_case) {
   flag(!stack_case.dropout_acts, "dropout_off");
   flag(stack_case.arrangement == Arrangement::batch_major, "batch_major");
   flag(stack_case.arrangement == Arrangement::strided, "strided");
-  flag(stack_case.type != DType::f32, fmt::format("tensors={}", name_of(stack_case.type)));
+  flag(stack_case.sequence_type != DType::f32, fmt::format("sequences={}", name_of(stack_case.sequence_type)));
+  flag(stack_case.weight_type != DType::f32, fmt::format("weights={}", name_of(stack_case.weight_type)));
   return fmt::format("{} seed={}", text, stack_case.seed);
 }
 
@@ -143,8 +149,8 @@ StackData make_data(const StackCase& stack_case) {
   const StackDescription& description = stack_case.description;
   const int directions = description.directions(), cells = description.layers * directions;
   SeededRandom random(stack_case.seed);
-  const auto values = [&](Index steps, Index width) {
-    return uniform_array(random, stack_case.type, steps, stack_case.batch, width, 1);
+  const auto values = [&](DType type, Index steps, Index width) {
+    return uniform_array(random, type, steps, stack_case.batch, width, 1);
   };
   StackData data;
   data.input.cell = description.cell;
@@ -152,11 +158,11 @@ StackData make_data(const StackCase& stack_case) {
   for (int cell = 0; cell < cells; ++cell) {
     data.input.weights.push_back(random_weights(random, stack_case, cell / directions));
   }
-  data.input.x = values(stack_case.steps, description.input);
-  data.d_y = values(stack_case.steps, directions * description.output());
+  data.input.x = values(stack_case.sequence_type, stack_case.steps, description.input);
+  data.d_y = values(stack_case.sequence_type, stack_case.steps, directions * description.output());
   for (reference::State* state : {&data.input.initial, &data.d_final}) {
-    state->h = values(cells, description.output());
-    if (description.cell == Cell::lstm) state->c = values(cells, description.hidden);
+    state->h = values(stack_case.weight_type, cells, description.output());
+    if (description.cell == Cell::lstm) state->c = values(stack_case.weight_type, cells, description.hidden);
   }
   if (stack_case.ragged) {
     data.pad(random_lengths(random, stack_case.steps, stack_case.batch), std::numeric_limits<double>::quiet_NaN());

@@ -24,10 +24,13 @@ struct StackCase {
   bool resets = false;
   bool dropout_acts = true;                           ///< If the description has any.
   Arrangement arrangement = Arrangement::time_major;  ///< Of x, y and their gradients. `strided` goes for all tensors.
-  DType type = DType::f32;                            ///< Of the caller's tensors.
+  DType sequence_type = DType::f32;                   ///< Of x, y and their gradients.
+  DType weight_type = DType::f32;                     ///< Of the weights, the states and their gradients.
   std::uint64_t seed = 1;
 
   StackDescription planned() const;
+  /// That of the precision or of the caller's types, whichever is coarsest.
+  double tolerance() const;
 };
 
 /// One line that says enough to run the case again.

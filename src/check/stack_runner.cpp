@@ -9,9 +9,9 @@ StackRunner::StackRunner(Backend& backend, Stream& stream, Stack& stack, const S
     : backend_(backend),
       stream_(stream),
       stack_(stack),
-      type_(stack_case.type),
-      of_sequences_(stack_case.arrangement),
-      of_others_(of_sequences_ == Arrangement::strided ? of_sequences_ : Arrangement::time_major),
+      of_sequences_{stack_case.sequence_type, stack_case.arrangement},
+      of_others_{stack_case.weight_type,
+                 stack_case.arrangement == Arrangement::strided ? Arrangement::strided : Arrangement::time_major},
       workspace_(backend, stack.workspace_bytes()),
       saved_(backend, stack.saved_bytes()),
       lengths_(backend, data.input.lengths, stream),
@@ -36,15 +36,15 @@ StackRunner::~StackRunner() {
   }
 }
 
-Tensor StackRunner::input(const Array& array, Arrangement arrangement) {
-  PlacedArray& placed = inputs_.emplace_back(backend_, stream_, array, type_, arrangement);
+Tensor StackRunner::input(const Array& array, Format format) {
+  PlacedArray& placed = inputs_.emplace_back(backend_, stream_, array, format.type, format.arrangement);
   placed.upload(array);
   return placed.view();
 }
 
-Tensor StackRunner::output(const std::string& name, const Array& like, Arrangement arrangement) {
+Tensor StackRunner::output(const std::string& name, const Array& like, Format format) {
   if (like.width == 0) return {};
-  return outputs_.try_emplace(name, backend_, stream_, like, type_, arrangement).first->second.view();
+  return outputs_.try_emplace(name, backend_, stream_, like, format.type, format.arrangement).first->second.view();
 }
 
 StackState StackRunner::output_state(const std::string& h_name, const std::string& c_name) {

@@ -32,8 +32,13 @@ class StackRunner : Resource {
   StackBackward backward;
 
  private:
-  Tensor input(const reference::Array& array, Arrangement arrangement);
-  Tensor output(const std::string& name, const reference::Array& like, Arrangement arrangement);
+  struct Format {
+    DType type;
+    Arrangement arrangement;
+  };
+
+  Tensor input(const reference::Array& array, Format format);
+  Tensor output(const std::string& name, const reference::Array& like, Format format);
   void place_forward(const StackData& data);
   void place_backward(const StackData& data);
   StackState output_state(const std::string& h_name, const std::string& c_name);
@@ -41,8 +46,7 @@ class StackRunner : Resource {
   Backend& backend_;
   Stream& stream_;
   Stack& stack_;
-  DType type_;
-  Arrangement of_sequences_, of_others_;
+  Format of_sequences_, of_others_;
   std::vector<PlacedArray> inputs_;
   std::map<std::string, PlacedArray> outputs_;
   std::vector<CellTensors> weights_, d_weights_;

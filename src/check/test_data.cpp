@@ -11,11 +11,6 @@ namespace {
 
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 
-Precision precision_of(DType type) {
-  if (type == DType::f32) return Precision::fp32;
-  return type == DType::bf16 ? Precision::bf16 : Precision::fp16;
-}
-
 }  // namespace
 
 reference::Array uniform_array(SeededRandom& random, DType type, Index steps, Index rows, Index width, double bound) {

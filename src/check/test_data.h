@@ -10,6 +10,11 @@
 
 namespace elman::check {
 
+constexpr Precision precision_of(DType type) {
+  if (type == DType::f32) return Precision::fp32;
+  return type == DType::bf16 ? Precision::bf16 : Precision::fp16;
+}
+
 /// Uniform in -bound..bound, and exact in `type`.
 reference::Array uniform_array(SeededRandom& random, DType type, Index steps, Index rows, Index width, double bound);
 

@@ -34,6 +34,7 @@ GpuModel known_gpu(std::string_view name) {
 DeviceInfo describe_gpu(const GpuModel& gpu, std::string_view label) {
   return {.description = fmt::format("{} ({}, sm_{})", label, gpu.name, gpu.arch),
           .gpu = true,
+          .arch = gpu.arch,
           .multiprocessors = gpu.multiprocessors,
           .width_multiple = 32,
           .default_precision = gpu.arch >= 80 ? Precision::bf16 : Precision::fp16};
