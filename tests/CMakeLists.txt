@@ -9,6 +9,13 @@ function(elman_host_tests name)
   add_test(NAME ${name} COMMAND elman-${name}-tests)
 endfunction()
 
+# Registers a program of the nvcc build, with its arguments. It runs behind the launcher, and skips where no GPU is.
+function(elman_gpu_test name program)
+  separate_arguments(launcher NATIVE_COMMAND "${ELMAN_TEST_LAUNCHER}")
+  add_test(NAME ${name} COMMAND ${launcher} $<TARGET_FILE:${program}> ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS gpu SKIP_RETURN_CODE 77)
+endfunction()
+
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(list IN LISTS lists)
   cmake_path(GET list PARENT_PATH directory)

@@ -10,7 +10,5 @@ target_link_libraries(elman-device-tests PRIVATE elman_backend_suite elman_cuda)
 
 add_test(NAME cpu COMMAND elman-device-tests --device cpu)
 if(ELMAN_HAS_CUDA)
-  separate_arguments(launcher NATIVE_COMMAND "${ELMAN_TEST_LAUNCHER}")
-  add_test(NAME gpu COMMAND ${launcher} $<TARGET_FILE:elman-device-tests> --device cuda)
-  set_tests_properties(gpu PROPERTIES SKIP_RETURN_CODE 77)
+  elman_gpu_test(gpu elman-device-tests --device cuda)
 endif()

@@ -8,6 +8,12 @@ function(elman_emulate_kernels)
   set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${options}")
 endfunction()
 
+# Registers a program, with its arguments, to run on one of the emulator's GPUs.
+function(elman_emulator_test name gpu)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS emulator ENVIRONMENT ELMAN_EMULATOR_GPU=${gpu})
+endfunction()
+
 get_property(cuda_sources GLOBAL PROPERTY ELMAN_CUDA_SOURCES)
 elman_emulate_kernels(${cuda_sources})
 add_library(elman_cuda_emulated STATIC
@@ -19,3 +25,6 @@ target_link_libraries(elman_cuda_emulated PUBLIC elman_core PRIVATE elman_gpu_pl
 
 add_executable(elman-emulator-tests)
 target_link_libraries(elman-emulator-tests PRIVATE elman_backend_suite elman_cuda_emulated)
+elman_emulator_test(emulator.h100 h100 elman-emulator-tests)
+
+add_subdirectory(self_test)

@@ -19,6 +19,7 @@ struct cublasContext {
   int device = 0;
   cudaStream_t stream = nullptr;
   std::span<std::byte> workspace;
+  bool factors_on_device = false;
 };
 
 namespace {
@@ -56,16 +57,38 @@ struct Matrix {
   }
 };
 
+/// Alpha or beta. On the host it is read at the call, and on the device when the product runs.
+class Factor {
+ public:
+  Factor(const void* pointer, bool on_device) : pointer_(static_cast<const float*>(pointer)) {
+    if (!on_device) host_value_ = *pointer_;
+  }
+
+  float read(int device) const {
+    if (host_value_) return *host_value_;
+    require_reachable(pointer_, sizeof(float), device, "cuBLAS's alpha or beta");
+    return *pointer_;
+  }
+
+ private:
+  const float* pointer_;
+  std::optional<float> host_value_;
+};
+
 struct Gemm {
   Matrix a, b, c;
-  float alpha, beta;
+  Factor product_factor, c_factor;
   bool tf32;
 
   float operand(const Matrix& matrix, Index row, Index column) const {
     return tf32 ? to_tf32(matrix.get(row, column)) : matrix.get(row, column);
   }
 
-  void run() const {
+  void run(int device) const {
+    a.require_on(device, "cuBLAS's matrix A");
+    b.require_on(device, "cuBLAS's matrix B");
+    c.require_on(device, "cuBLAS's matrix C");
+    const float alpha = product_factor.read(device), beta = c_factor.read(device);
     const Index depth = a.columns, columns = round_up(c.columns, kColumnsAtOnce);
     std::vector<float> right(columns * depth);
     for (Index n = 0; n < c.columns; ++n) {
@@ -117,8 +140,14 @@ cublasStatus_t cublasDestroy(cublasHandle_t handle) {
 
 cublasStatus_t cublasSetMathMode(cublasHandle_t /*handle*/, cublasMath_t /*mode*/) { return CUBLAS_STATUS_SUCCESS; }
 
+cublasStatus_t cublasSetPointerMode(cublasHandle_t handle, cublasPointerMode_t mode) {
+  handle->factors_on_device = mode == CUBLAS_POINTER_MODE_DEVICE;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
 cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
-  *handle = {handle->device, stream};
+  handle->stream = stream;
+  handle->workspace = {};
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -136,8 +165,8 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t a_operation
   const Gemm gemm{.a = {const_cast<void*>(a), a_type, m, k, a_stride, a_operation == CUBLAS_OP_T},
                   .b = {const_cast<void*>(b), b_type, k, n, b_stride, b_operation == CUBLAS_OP_T},
                   .c = {c, c_type, m, n, c_stride},
-                  .alpha = *static_cast<const float*>(alpha),
-                  .beta = *static_cast<const float*>(beta),
+                  .product_factor = {alpha, handle->factors_on_device},
+                  .c_factor = {beta, handle->factors_on_device},
                   .tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32 && gpu().arch >= 80};
   if (!gemm.a.valid() || !gemm.b.valid() || !gemm.c.valid()) return CUBLAS_STATUS_INVALID_VALUE;
   if (!supported(gemm, compute)) return CUBLAS_STATUS_NOT_SUPPORTED;
@@ -148,11 +177,8 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t a_operation
   // Spoiling the start of the workspace is enough to expose whoever keeps something there.
   const auto spoiled = handle->workspace.first(lesser<std::size_t>(handle->workspace.size(), 4096));
   const cudaError_t queued = enqueue(handle->stream, [gemm, device, spoiled] {
-    gemm.a.require_on(device, "cuBLAS's matrix A");
-    gemm.b.require_on(device, "cuBLAS's matrix B");
-    gemm.c.require_on(device, "cuBLAS's matrix C");
     poison(spoiled);
-    gemm.run();
+    gemm.run(device);
   });
   return queued == cudaSuccess ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;
 }
