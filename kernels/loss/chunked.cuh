@@ -39,7 +39,7 @@ ELMAN_DEVICE float bias_column(const LossOp& op, Index of_class, bool leading) {
   return leading ? leading_bits : bias - leading_bits;
 }
 
-/// Ignored rows of `hidden` become zeros: a NaN there would reach the weights' gradient even through a factor of zero.
+/// Ignored rows become zeros unread: a NaN there would reach the weights' gradient even through a factor of zero.
 ELMAN_DEVICE void stage_tile(const Staging& p, bool is_hidden, Index tile) {
   const StagedOperand& operand = is_hidden ? p.hidden : p.weight;
   const Position start =
@@ -50,15 +50,20 @@ ELMAN_DEVICE void stage_tile(const Staging& p, bool is_hidden, Index tile) {
   ELMAN_UNROLL
   for (int q = 0; q < kStageQuadsPerThread; ++q, operand.walk.advance(at)) {
     if (at.step > 0) break;
-    quads[q] = load_quad(operand.from, operand.aligned, at.row, at.column);
     if (is_hidden) targets[q] = target_of(p.op, p.first_row + at.row);
   }
   at = start;
   ELMAN_UNROLL
   for (int q = 0; q < kStageQuadsPerThread; ++q, operand.walk.advance(at)) {
     if (at.step > 0) break;
-    float values[4] = {};
-    if (!is_hidden || counts(p.op, targets[q])) widen(quads[q], operand.from.type, values);
+    if (!is_hidden || counts(p.op, targets[q])) quads[q] = load_quad(operand.from, operand.aligned, at.row, at.column);
+  }
+  at = start;
+  ELMAN_UNROLL
+  for (int q = 0; q < kStageQuadsPerThread; ++q, operand.walk.advance(at)) {
+    if (at.step > 0) break;
+    float values[4];
+    widen(quads[q], operand.from.type, values);
     ELMAN_UNROLL
     for (int i = 0; i < 4; ++i) {
       if (const Index past = at.column + i - operand.from.width; past >= 0 && past < kBiasColumns && p.op.bias) {

@@ -89,7 +89,8 @@ reference::LossInput make_data(const LossCase& loss_case) {
   return data;
 }
 
-Results run_loss(Backend& backend, Stream& stream, const LossCase& loss_case, const reference::LossInput& data) {
+Results run_loss(Backend& backend, Stream& stream, const LossCase& loss_case, const reference::LossInput& data,
+                 const LossCaller& caller) {
   const Index rows = data.hidden.rows;
   LossShape shape = loss_case.shape;
   shape.rows = greater(shape.rows, rows);
@@ -119,25 +120,24 @@ Results run_loss(Backend& backend, Stream& stream, const LossCase& loss_case, co
   const PlacedArray d_hidden = gradient(data.hidden, storage), d_weight = gradient(data.weight, DType::f32);
   const PlacedArray d_bias = gradient(data.bias, DType::f32);
 
-  backend.softmax_nll(plan,
-                      {.hidden = hidden.view(),
-                       .weight = weight.view(),
-                       .bias = floats(bias),
-                       .targets = targets.data(),
-                       .row_weights = floats(row_weights),
-                       .ignored_target = data.ignored_target,
-                       .smoothing = static_cast<float>(data.smoothing),
-                       .reduction = data.mean ? Reduction::mean : Reduction::sum,
-                       .gradient_scale = loss_case.gradient_scale != 1 ? floats(scale) : nullptr,
-                       .totals = totals.data(),
-                       .row_losses = row_losses.data(),
-                       .predictions = predictions.data(),
-                       .d_hidden = d_hidden.view(),
-                       .d_weight = d_weight.view(),
-                       .d_bias = floats(d_bias),
-                       .status = status.data(),
-                       .workspace = workspace.data()},
-                      stream);
+  const LossOp op{.hidden = hidden.view(),
+                  .weight = weight.view(),
+                  .bias = floats(bias),
+                  .targets = targets.data(),
+                  .row_weights = floats(row_weights),
+                  .ignored_target = data.ignored_target,
+                  .smoothing = static_cast<float>(data.smoothing),
+                  .reduction = data.mean ? Reduction::mean : Reduction::sum,
+                  .gradient_scale = loss_case.gradient_scale != 1 ? floats(scale) : nullptr,
+                  .totals = totals.data(),
+                  .row_losses = row_losses.data(),
+                  .predictions = predictions.data(),
+                  .d_hidden = d_hidden.view(),
+                  .d_weight = d_weight.view(),
+                  .d_bias = floats(d_bias),
+                  .status = status.data(),
+                  .workspace = workspace.data()};
+  caller ? caller(plan, op) : backend.softmax_nll(plan, op, stream);
 
   Results results;
   const LossTotals total = totals.download(stream).front();

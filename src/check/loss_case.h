@@ -5,6 +5,7 @@
 // Results are named "sum", "weight", "row_losses", "predictions", "status", "d_hidden", "d_weight" and "d_bias".
 
 #include <cstdint>
+#include <functional>
 #include <string>
 
 #include "check/compare.h"
@@ -33,8 +34,12 @@ std::string describe(const LossCase& loss_case);
 /// A test may change the values, the smoothing, the reduction and the ignored target before it runs them.
 reference::LossInput make_data(const LossCase& loss_case);
 
+/// Stands in for the one call of softmax_nll, to repeat it, capture it or change its arguments.
+using LossCaller = std::function<void(const LossPlan&, LossOp)>;
+
 /// With all that the operation writes, and its workspace, poisoned first.
-Results run_loss(Backend& backend, Stream& stream, const LossCase& loss_case, const reference::LossInput& data);
+Results run_loss(Backend& backend, Stream& stream, const LossCase& loss_case, const reference::LossInput& data,
+                 const LossCaller& caller = {});
 
 /// The error of each result. That of the predictions is the most by which a predicted class's logit falls short of
 /// its row's largest, over the largest size of a logit there. Anything but zero in an ignored row is an infinite error.
