@@ -33,6 +33,9 @@ bool is_conllu_row(const Row& row) {
 /// The rows of the file's start that are no comments.
 std::vector<Row> sample_words(const TextFile& file, char separator) {
   std::vector<Row> rows = sample_delimited(file, separator).rows;
+  for (std::size_t index = 1; index < rows.size(); ++index) {
+    if (starts_with_hash(rows[index - 1]) && rows[index - 1].after_blank) rows[index].after_blank = true;
+  }
   std::erase_if(rows, starts_with_hash);
   return rows;
 }
@@ -83,7 +86,7 @@ std::vector<Sentence> read_conllu(const TextFile& file, Table table, bool tagged
     const std::string& id = row.cells.front();
     if (starts_with_hash(row) || is_range_or_empty_node(id)) continue;
     const auto number = parse_count(id);
-    if (!number && sentences.empty() && (row.filled() < kConlluWidth || ascii_lower(id) == "id")) {
+    if (!number && sentences.empty() && (row.filled() == 1 || ascii_lower(id) == "id")) {
       note_at(file, options, row.line, fmt::format("passed over {} as a title", list_cells(row)));
       continue;
     }

@@ -47,7 +47,7 @@ class Selection {
       measure();
       choose_columns();
     }
-    check_classes_repeat();
+    check_labels_repeat();
   }
 
   std::vector<Record> records() const {
@@ -67,7 +67,12 @@ class Selection {
                          .after_blank = std::exchange(after_blank, false)});
     }
     if (records.empty()) fail_empty(file_);
-    if (std::ssize(used_) > 2 || is_guess_) note_columns();
+    const bool may_cut_text = !wanted_.needs_target && layout_.header == nullptr && table_.separator != '\t';
+    if (std::ssize(used_) > (may_cut_text ? 1 : 2) || is_guess_) note_columns();
+    if (width_ == 1 && layout_.header != nullptr && options_.header == Header::automatic && !table_.keyed) {
+      note_at(file_, options_, top().line,
+              fmt::format("{} is read as a header; give --header no if it is an example", list_cells(top())));
+    }
     return records;
   }
 
@@ -146,8 +151,7 @@ class Selection {
 
   /// A column that is headed as the rows' numbers are or, in a tagged file, that counts each sentence's words.
   bool is_index(Index column) const {
-    if (layout_.header != nullptr)
-      return names_an_index(top().cell(column)) && (used_.size() > 2 || !wanted_.needs_target);
+    if (layout_.header != nullptr) return names_an_index(top().cell(column));
     const auto is_count = [&](const Row& row) { return parse_count(row.cell(column)).has_value(); };
     return wanted_.targets == Targets::tags && column == 0 && used_.size() > 2 &&
            std::ranges::all_of(layout_.body, is_count);
@@ -164,21 +168,21 @@ class Selection {
     return std::ssize(values);
   }
 
-  /// Catches a label column, chosen by its place, that holds the texts or the rows' numbers.
-  void check_classes_repeat() const {
-    constexpr Index kEnoughRows = 10;
-    const bool has_named_column = layout_.header != nullptr && !is_guess_;
-    if (wanted_.targets != Targets::classes || !target_ || !options_.target_column.empty() ||
-        !options_.input_column.empty() || has_named_column || std::ssize(layout_.body) < kEnoughRows) {
-      return;
-    }
-    const Index labels = distinct_values(*target_), texts = distinct_values(input_);
-    if (2 * labels <= std::ssize(layout_.body) || labels < 2 * texts) return;
-    fail_at(
-        file_, top().line,
-        fmt::format("the label is taken to come first, but column {} has {} different values and column {} only {}; "
-                    "say which is which with --input-column and --target-column",
-                    *target_ + 1, labels, input_ + 1, texts));
+  /// Catches a column of labels, chosen by its place, that holds the texts or the rows' numbers.
+  void check_labels_repeat() const {
+    constexpr Index kEnoughLabels = 10;
+    const bool is_by_place =
+        (layout_.header == nullptr || is_guess_) && options_.target_column.empty() && options_.input_column.empty();
+    if (!is_by_place || !target_ || (wanted_.targets != Targets::classes && wanted_.targets != Targets::tags)) return;
+    const Index labels = distinct_values(*target_), inputs = distinct_values(input_);
+    if (labels < kEnoughLabels || labels < 2 * inputs) return;
+    const std::string doubt = fmt::format(
+        "column {} is taken as the {}, but has {} different values, and column {} only {}; say which is which with "
+        "--input-column and --target-column",
+        *target_ + 1, target_role_.noun, labels, input_ + 1, inputs);
+    // Few symbols can rightly have many tags, and few texts many labels, but hardly a new one in every other row.
+    if (2 * labels > std::ssize(layout_.body)) fail_at(file_, top().line, doubt);
+    note_at(file_, options_, top().line, doubt);
   }
 
   void pass_over_title() const {
@@ -255,9 +259,12 @@ bool is_plain_text(const TextFile& file, const Wanted& wanted, const ReadOptions
   if (!options.input_column.empty() || file.text.starts_with("sep=")) return false;
   const auto is_table = [&](char separator) {
     const Table sample = sample_delimited(file, separator);
-    const auto is_split = [](const Row& row) { return row.filled() > 1; };
-    return 2 * std::ranges::count_if(sample.rows, is_split) > std::ssize(sample.rows) &&
-           (separator == '\t' || has_known_header(sample.rows, wanted));
+    const auto mostly_exceeds_one = [&](Index (Row::*measure)() const) {
+      const auto exceeds_one = [&](const Row& row) { return (row.*measure)() > 1; };
+      return 2 * std::ranges::count_if(sample.rows, exceeds_one) > std::ssize(sample.rows);
+    };
+    return (separator == '\t' && mostly_exceeds_one(&Row::filled)) ||
+           (mostly_exceeds_one(&Row::width) && has_known_header(sample.rows, wanted));
   };
   return std::ranges::none_of(std::string_view("\t;,"), is_table);
 }
@@ -283,7 +290,8 @@ std::vector<Record> read_records(const TextFile& file, const Wanted& wanted, con
          "{} is taken for a {} file, but this task reads tables; give --format tsv, csv or jsonl", file.name,
          name_of(format));
   }
-  const char found = find_separator(file, options);
+  // Where one column is enough, a .tsv file without tabs has just that.
+  const char found = format == FileFormat::tsv && !wanted.needs_target ? '\t' : find_separator(file, options);
   const char separator = found != '\0' ? found : format == FileFormat::csv ? ',' : '\t';
   return select_columns(file, split_delimited(file, separator, options), wanted, options);
 }

@@ -15,16 +15,19 @@ constexpr auto kNowhere = std::string_view::npos;
 
 /// Excel's first line "sep=;", or zero.
 char declared_separator(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \n"), text.size()));
   const std::string_view line = text.substr(0, text.find('\n'));
-  return line.size() == 5 && line.starts_with("sep=") ? line.back() : '\0';
+  return line.size() == 5 && line.starts_with("sep=") && line.find_first_of(",;|\t") == 4 ? line.back() : '\0';
 }
 
+/// Counts of the cells that start with a quote.
 struct QuoteUse {
-  Index sound = 0;                  ///< Cells in quotes.
-  Index with_quotes = 0;            ///< Those of them that hold a doubled quote.
-  Index with_breaks = 0;            ///< Those that hold the separator or a line end.
+  Index plain = 0;                  ///< Enclosed, with no separator or line end within.
+  Index doubling = 0;               ///< Those of them that hold a doubled quote.
+  Index merging = 0;                ///< Enclosed, with a separator or line end within.
+  Index lone = 0;                   ///< Those of them that start with it, as a quote that is a word would.
   Index multiline_line = 0;         ///< Where the first that holds a line end starts.
-  std::vector<Index> broken_lines;  ///< Where a cell starts with a quote but does not end with its partner.
+  std::vector<Index> broken_lines;  ///< Where one does not end with the quote's partner.
 };
 
 /// Splits text without failing: a cell whose quotes are broken is taken as it stands, and recorded.
@@ -35,7 +38,9 @@ class Splitter {
 
   Table split(std::size_t max_rows = kNowhere) {
     Table table{.separator = ends_.front()};
-    if (declared_separator(rest_) != '\0') take_row();
+    if (declared_separator(rest_) != '\0') {
+      while (take_row().filled() == 0) continue;
+    }
     for (bool after_blank = false; !rest_.empty() && table.rows.size() < max_rows;) {
       Row row = take_row();
       row.after_blank = after_blank;
@@ -85,9 +90,10 @@ class Splitter {
 
     rest_.remove_prefix(end);
     const Index line_ends = std::ranges::count(content, '\n');
-    ++quotes_.sound;
-    if (content.find('"') != kNowhere) ++quotes_.with_quotes;
-    if (content.find_first_of(ends_) != kNowhere) ++quotes_.with_breaks;
+    const std::size_t first_break = content.find_first_of(ends_);
+    ++(first_break == kNowhere ? quotes_.plain : quotes_.merging);
+    if (first_break == kNowhere && content.find('"') != kNowhere) ++quotes_.doubling;
+    if (first_break == 0) ++quotes_.lone;
     if (line_ends > 0 && quotes_.multiline_line == 0) quotes_.multiline_line = line_;
     line_ += line_ends;
     return content;
@@ -112,20 +118,29 @@ class Splitter {
   QuoteUse quotes_;
 };
 
+/// Comments aside.
 Index irregular_rows(const Table& table) {
-  return std::ssize(table.rows) - std::ranges::count(table.rows, usual_width(table.rows), &Row::width);
+  const Index width = usual_width(table.rows, 2);
+  return std::ranges::count_if(table.rows,
+                               [&](const Row& row) { return row.width() != width && !row.cell(0).starts_with('#'); });
 }
 
 /// Programs write tab-separated text with no quoting at all, and spreadsheets write it with CSV's. Gives the first
-/// reading where the second does not hold up.
-std::optional<Table> with_quotes_as_text(const TextFile& file, const Table& quoted, const QuoteUse& quotes) {
+/// reading unless the file shows the second.
+std::optional<Table> with_quotes_as_text(const TextFile& file, const Table& quoted, const QuoteUse& quotes,
+                                         const ReadOptions& options) {
   const Index broken = std::ssize(quotes.broken_lines);
-  if (broken == 0 && quotes.with_breaks == 0) return std::nullopt;
-  const Index plainly_quoted = quotes.sound - quotes.with_breaks;
-  if (plainly_quoted > std::max(broken, std::ssize(quoted.rows) / 2)) return std::nullopt;
-  if (broken > 0 && quotes.with_quotes > broken) return std::nullopt;
+  if (broken == 0 && quotes.merging == 0) return std::nullopt;
+  if (quotes.plain > std::max(broken + quotes.lone, std::ssize(quoted.rows) / 2)) return std::nullopt;
+  if (quotes.doubling > broken + quotes.lone) return std::nullopt;
   Table literal = Splitter(file.text, '\t', false).split();
-  if (broken == 0 && irregular_rows(literal) > irregular_rows(quoted)) return std::nullopt;
+  if (broken > 0) return literal;
+  const Index advantage = irregular_rows(quoted) - irregular_rows(literal);
+  if (advantage < 0) return std::nullopt;
+  if (advantage == 0 && quotes.lone == 0 && quotes.multiline_line > 0) {
+    note_at(file, options, quotes.multiline_line,
+            "this quote is read as text; save the file as CSV if it opens a field of several lines");
+  }
   return literal;
 }
 
@@ -133,6 +148,8 @@ struct Fit {
   bool splits_most = false;
   Index regular_rows = 0;
   Table sample;
+
+  bool splits_all() const { return regular_rows == std::ssize(sample.rows); }
 };
 
 Fit fit_of(const TextFile& file, char separator) {
@@ -155,8 +172,12 @@ bool has_decimal_commas(const Row& row) {
 char find_separator(const TextFile& file, const ReadOptions& options) {
   if (const char declared = declared_separator(file.text)) return declared;
   if (options.format == FileFormat::tsv) return '\t';
-  if (options.format != FileFormat::csv && fit_of(file, '\t').splits_most) return '\t';
-  const Fit semicolon = fit_of(file, ';'), comma = fit_of(file, ',');
+  const Fit tab = fit_of(file, '\t'), semicolon = fit_of(file, ';'), comma = fit_of(file, ',');
+  // Texts seldom hold tabs, so tabs win unless they miss the first row and another separator misses none.
+  if (options.format != FileFormat::csv && tab.splits_most &&
+      (tab.sample.rows.front().width() > 1 || !(semicolon.splits_all() || comma.splits_all()))) {
+    return '\t';
+  }
   if (!semicolon.splits_most) return comma.splits_most ? ',' : '\0';
   if (!comma.splits_most || semicolon.regular_rows > comma.regular_rows) return ';';
   if (comma.regular_rows > semicolon.regular_rows) return ',';
@@ -170,7 +191,7 @@ Table split_delimited(const TextFile& file, char separator, const ReadOptions& o
   Table table = splitter.split();
   const QuoteUse& quotes = splitter.quotes();
   if (separator == '\t') {
-    if (auto literal = with_quotes_as_text(file, table, quotes)) return std::move(*literal);
+    if (auto literal = with_quotes_as_text(file, table, quotes, options)) return std::move(*literal);
   }
   if (!quotes.broken_lines.empty()) {
     fail_at(file, quotes.broken_lines.front(),

@@ -92,12 +92,13 @@ Verdict judge_by_class(std::span<const Row> body, Index input, Index target, con
   if (target_role(wanted.targets).is_named_by(label) || input_role(wanted.targets).is_named_by(first.cell(input))) {
     return Verdict::header;
   }
-  if (wanted.targets == Targets::tags) return Verdict::example;
   const auto all_others = [&](auto&& test) { return !counts.empty() && std::ranges::all_of(counts, test); };
   constexpr Index kCommon = 5;
   if (all_others([](const auto& entry) { return is_number(entry.first); }) ||
       all_others([&](const auto& entry) { return entry.second >= kCommon || is_class(entry.first); })) {
-    return looks_like_a_name(first.cell(input)) ? Verdict::header : Verdict::doubtful_example;
+    // Any word looks like a name, so in a tagged file that says nothing.
+    const bool is_header = wanted.targets != Targets::tags && looks_like_a_name(first.cell(input));
+    return is_header ? Verdict::header : Verdict::doubtful_example;
   }
   return std::ssize(body) > 2 * std::ssize(counts) && !counts.empty() ? Verdict::doubtful_example : Verdict::example;
 }
