@@ -1,0 +1,108 @@
+#include "data/batching.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/loss.h"
+#include "data/corpus.h"
+#include "data/random.h"
+
+namespace elman {
+namespace {
+
+std::vector<Index> random_lengths(Index count) {
+  SeededRandom random(1);
+  std::vector<Index> lengths(count);
+  for (Index& length : lengths) length = 1 + random.below(50);
+  return lengths;
+}
+
+Index padded_size(const ExampleBatches& batches, const std::vector<Index>& lengths) {
+  Index size = 0;
+  for (const std::vector<Index>& batch : batches) {
+    size += std::ssize(batch) * lengths[std::ranges::max(batch, {}, [&](Index example) { return lengths[example]; })];
+  }
+  return size;
+}
+
+TEST(SeededRandom, GivesSplitMix64sPublishedValues) {
+  SeededRandom random(1234567);
+  EXPECT_EQ(random.next(), 6457827717110365317ULL);
+  EXPECT_EQ(random.next(), 3203168211198807973ULL);
+}
+
+TEST(Batching, TakesEveryExampleOnce) {
+  for (const Index examples : {0, 1, 7, 8, 9, 1000}) {
+    const std::vector<Index> lengths = random_lengths(examples);
+    for (const ExampleBatches& batches :
+         {shuffled_batches(lengths, {.batch = 8, .seed = 3, .pool_batches = 5}), sorted_batches(lengths, 8)}) {
+      std::vector<Index> seen(examples);
+      for (const std::vector<Index>& batch : batches) {
+        EXPECT_LE(batch.size(), 8);
+        for (const Index example : batch) ++seen.at(example);
+      }
+      EXPECT_EQ(std::ssize(batches), ceil_div(examples, 8));
+      EXPECT_EQ(std::ranges::count(seen, 1), examples);
+    }
+  }
+}
+
+TEST(Batching, DependsOnTheSeedAndTheEpochAlone) {
+  const std::vector<Index> lengths = random_lengths(100);
+  const ExampleBatches batches = shuffled_batches(lengths, {.batch = 8, .seed = 1, .epoch = 2});
+  EXPECT_EQ(batches, shuffled_batches(lengths, {.batch = 8, .seed = 1, .epoch = 2}));
+  EXPECT_NE(batches, shuffled_batches(lengths, {.batch = 8, .seed = 2, .epoch = 2}));
+  EXPECT_NE(batches, shuffled_batches(lengths, {.batch = 8, .seed = 1, .epoch = 3}));
+}
+
+TEST(Batching, BucketsByLength) {
+  const std::vector<Index> lengths = random_lengths(4000);
+  const Index tokens = std::reduce(lengths.begin(), lengths.end());
+  EXPECT_LT(padded_size(shuffled_batches(lengths, {.batch = 16}), lengths), tokens * 105 / 100);
+  EXPECT_GT(padded_size(shuffled_batches(lengths, {.batch = 16, .pool_batches = 1}), lengths), tokens * 3 / 2);
+  EXPECT_LT(padded_size(sorted_batches(lengths, 16), lengths), tokens * 101 / 100);
+}
+
+/// With each token's id equal to its position, a target must be its input plus one.
+void check_pass(Index size, Index rows, Index steps) {
+  std::vector<TokenId> ids(size);
+  std::iota(ids.begin(), ids.end(), 0);
+  const CorpusBatches batches(ids, rows, steps);
+  std::vector<Index> times_predicted(size), last_target(batches.rows(), -1);
+  Index tokens = 0;
+  for (Index index = 0; index < batches.count(); ++index) {
+    const CorpusBatch batch = batches.batch(index);
+    ASSERT_GT(batch.tokens, 0);
+    tokens += batch.tokens;
+    for (Index cell = 0; cell < batch.steps * batch.rows; ++cell) {
+      const Index row = cell % batch.rows;
+      const bool is_real = cell / batch.rows < batch.lengths[row];
+      ASSERT_EQ(batch.targets[cell], is_real ? batch.inputs[cell] + 1 : kIgnoredTarget);
+      if (!is_real) continue;
+      ASSERT_TRUE(last_target[row] == -1 || last_target[row] == batch.inputs[cell]) << "the row does not continue";
+      last_target[row] = batch.targets[cell];
+      ++times_predicted[batch.targets[cell]];
+    }
+  }
+  EXPECT_EQ(tokens, size - 1);
+  EXPECT_EQ(std::ranges::count(times_predicted, 1), size - 1);
+}
+
+TEST(CorpusBatches, PredictEveryTokenButTheFirstOnce) {
+  SeededRandom random(2);
+  for (int trial = 0; trial < 200; ++trial) {
+    const Index size = 2 + random.below(300), rows = 1 + random.below(9), steps = 1 + random.below(20);
+    SCOPED_TRACE(testing::Message() << size << " tokens, " << rows << " rows, " << steps << " steps");
+    check_pass(size, rows, steps);
+  }
+}
+
+TEST(CorpusBatches, ShrinkToACorpusSmallerThanOneBatch) {
+  check_pass(100, 50, 50);
+  check_pass(2, 50, 50);
+}
+
+}  // namespace
+}  // namespace elman

@@ -1,0 +1,131 @@
+#include <string>
+
+#include "data/corpus.h"
+#include "data/reading.h"
+#include "data/text_file.h"
+#include "data/tokens.h"
+#include "data/vocabulary.h"
+#include "support/scratch_folder.h"
+
+namespace elman {
+namespace {
+
+using namespace std::string_literals;
+
+std::string all_bytes() {
+  std::string bytes;
+  for (int value = 0; value < 256; ++value) bytes += static_cast<char>(value);
+  return bytes;
+}
+
+TEST(TextFile, DecodesEveryWayOfSavingAlike) {
+  const std::string clean = "café 語\n😀\n";
+  for (const auto& [way, bytes] : as_people_save(clean))
+    EXPECT_EQ(trimmed(file_of("a", bytes).text), trimmed(clean)) << way;
+  EXPECT_EQ(file_of("a", "\xff\xfe\0\0\xe9\0\0\0\n\0\0\0"s).text, "é\n");
+  EXPECT_EQ(file_of("a", "\ufeffone\r\n\ufefftwo\r\n").text, "one\ntwo\n");
+}
+
+TEST(TextFile, GivesTheLineAndOffsetOfABadByte) {
+  expect_refusals({{"latin1.txt", "one\r\ncaf\xe9\n", ":2:", "(0xe9) at byte offset 8"},
+                   {"cut.txt", "語\xe8\xaa", ":1:", "byte offset 3"},
+                   {"overlong.txt", "\n\n\xc0\x80", ":3:", "byte offset 2"},
+                   {"surrogate.txt", "a\xed\xa0\x80", ":1:", "byte offset 1"},
+                   {"unmarked.txt", as_utf16("ab").substr(2), ":1:", "UTF-16 with no byte-order mark"},
+                   {"odd.txt", as_utf16("a\nb") + "c", ":2:", "invalid UTF-16LE at byte offset 8"},
+                   {"binary", all_bytes(), ":1:", "--unit byte"}},
+                  [](const TextFile&) {});
+}
+
+TEST(TextFile, ReadsBytesExactlyAndNamesWhatItCannotRead) {
+  const ScratchFolder folder;
+  std::string bytes;
+  for (int copy = 0; copy < 300; ++copy) bytes += all_bytes();
+  EXPECT_EQ(read_for(Unit::byte, folder.write("binary", bytes)).text, bytes);
+  EXPECT_THAT(refusal_of([&] { read_text(folder.path("absent")); }), HasSubstr("absent: No such file"));
+  EXPECT_THAT(refusal_of([&] { read_text(folder.path("")); }), HasSubstr("Is a directory"));
+}
+
+TEST(Unicode, ComposesAccentsAndNothingElse) {
+  EXPECT_EQ(composed("e\u0301te\u0301 \u00ea\u0301 \u1112\u1161\u11ab"), "été \u1ebf \ud55c");
+  EXPECT_EQ(composed("\u0301 ㎡ ﬁ Ａ"), "\u0301 ㎡ ﬁ Ａ");
+  EXPECT_EQ(folded("ＳＰÉ"), "spé");
+}
+
+TEST(Unicode, ShowsAnyBytesOnOneLine) {
+  EXPECT_EQ(trimmed("\u00a0\t é \u3000"), "é");
+  EXPECT_EQ(printable("a\x1b[1m\xff\té\n"), "a\\x1b[1m\\xff\té\n");
+  EXPECT_EQ(excerpt("a\tb\n"), R"("a\tb\n")");
+  EXPECT_EQ(excerpt(replaced(std::string(41, 'e'), "e", "é")),
+            '"' + replaced(std::string(40, 'e'), "e", "é") + "...\"");
+}
+
+TEST(Tokens, SplitByUnit) {
+  EXPECT_THAT(split_tokens("é語😀", Unit::character), ElementsAre("é", "語", "😀"));
+  EXPECT_THAT(split_tokens("é", Unit::byte), ElementsAre("\xc3", "\xa9"));
+  const auto words = split_tokens(" one\u00a0 two\t\n \nthree ", Unit::word);
+  EXPECT_THAT(words, ElementsAre("one", "two", "\n", "\n", "three"));
+  EXPECT_EQ(join_tokens(words, Unit::word), "one two\n\nthree");
+}
+
+TEST(Vocabulary, RoundTripsCharactersThroughIdsAndJson) {
+  const std::string text = "é語😀 \"\\\t\x01\n";
+  const Vocabulary written = corpus_vocabulary(text, Unit::character);
+  const Vocabulary read = Vocabulary::from_json(written.to_json());
+  EXPECT_EQ(read, written);
+  EXPECT_EQ(read.size(), 10);
+  EXPECT_EQ(read.decode(written.encode(text, Unit::character), Unit::character), text);
+}
+
+TEST(Vocabulary, TakesAllByteValuesWhateverItWasMadeFrom) {
+  const Vocabulary read = Vocabulary::from_json(corpus_vocabulary("abc", Unit::byte).to_json());
+  const std::vector<TokenId> ids = encode_corpus(decode_for(Unit::byte, {"binary", all_bytes()}), Unit::byte, read);
+  ASSERT_EQ(ids.size(), 256);
+  EXPECT_EQ(ids.back(), 255);
+  EXPECT_EQ(read.decode(ids, Unit::byte), all_bytes());
+}
+
+TEST(Vocabulary, MapsRareTokensToUnknown) {
+  TokenCounts counts;
+  counts.add_text("c c c b b a a d", Unit::word);
+  const auto kept = [&](const VocabularyOptions& options) {
+    const Vocabulary vocabulary(counts, options);
+    return vocabulary.decode(vocabulary.encode("a b c d e", Unit::word), Unit::word);
+  };
+  EXPECT_EQ(kept({}), "a b c d <unk>");
+  EXPECT_EQ(kept({.min_count = 2}), "a b c <unk> <unk>");
+  EXPECT_EQ(kept({.max_size = 2}), "a <unk> c <unk> <unk>");
+  EXPECT_THAT(refusal_of([&] { kept({.specials = Specials::none}); }), HasSubstr("\"e\" did not occur"));
+}
+
+TEST(Vocabulary, KeepsTextThatReadsLikeASpecialTokenOrdinary) {
+  TokenCounts counts;
+  counts.add("<end>");
+  const Vocabulary read = Vocabulary::from_json(Vocabulary(counts, {.specials = Specials::sequence}).to_json());
+  EXPECT_EQ(read.id_of("<end>"), kEndToken + 1);
+  EXPECT_EQ(read.id_of("<begin>"), kUnknownToken);
+}
+
+TEST(Vocabulary, RefusesDamagedJson) {
+  for (const char* json : {"", "[]", R"({"tokens":[]})", R"({"specials":["end"],"tokens":[]})",
+                           R"({"specials":[],"tokens":[1]})", R"({"specials":[],"tokens":[[256]]})"}) {
+    EXPECT_THAT(refusal_of([&] { Vocabulary::from_json(json); }), HasSubstr("vocabulary is damaged")) << json;
+  }
+  EXPECT_THAT(refusal_of([] { Vocabulary::from_json(R"({"specials":[],"tokens":["a","a"]})"); }), HasSubstr("twice"));
+}
+
+TEST(Corpus, EndsTheLastLineAndReadsUnkAsUnknown) {
+  const Vocabulary vocabulary = corpus_vocabulary("a <unk> b", Unit::word);
+  const std::vector<TokenId> ids = encode_corpus({"a", "a <unk> b"}, Unit::word, vocabulary);
+  EXPECT_EQ(ids, encode_corpus({"a", "a <unk> b\n"}, Unit::word, vocabulary));
+  EXPECT_THAT(ids, ElementsAre(2, kUnknownToken, 3, 1));
+}
+
+TEST(Corpus, StatesItsMinimumSize) {
+  expect_refusals(
+      {{"none.txt", "", " is empty", ""}, {"one.txt", "é", " has only one token", "at least 2"}},
+      [](const TextFile& file) { encode_corpus(file, Unit::character, corpus_vocabulary("é", Unit::character)); });
+}
+
+}  // namespace
+}  // namespace elman
