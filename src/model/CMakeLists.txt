@@ -1,4 +1,6 @@
 add_subdirectory(stack)
 
-add_library(elman_model INTERFACE)
-target_link_libraries(elman_model INTERFACE elman_stack)
+add_library(elman_model STATIC
+  batch.cpp beam_search.cpp classifier.cpp continuation.cpp description.cpp encoder_decoder.cpp heads.cpp labeller.cpp
+  model.cpp network.cpp output_recurrence.cpp parameters.cpp parts.cpp)
+target_link_libraries(elman_model PUBLIC elman_stack)

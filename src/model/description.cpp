@@ -1,0 +1,45 @@
+#include "model/description.h"
+
+#include "core/fail.h"
+
+namespace elman {
+namespace {
+
+void require_within(std::string_view what, Index value, Index least, Index most) {
+  require(value >= least && value <= most, "{} is {}, and must be from {} to {}", what, value, least, most);
+}
+
+void validate_output_recurrence(const ModelDescription& model) {
+  require(model.cell == Cell::tanh || model.cell == Cell::relu,
+          "output recurrence has no state for {} gates to keep; use --cell tanh or relu", name_of(model.cell));
+  require(!model.bidirectional, "output recurrence runs forward only; drop --bidirectional");
+  require(model.layers == 1, "output recurrence has one layer; drop --layers");
+  require(model.recurrent_dropout == 0, "output recurrence has no state to drop; use --dropout");
+}
+
+}  // namespace
+
+std::string_view name_of(Architecture architecture) {
+  constexpr std::array kNames{"hidden-recurrence", "output-recurrence", "final-output", "encoder-decoder"};
+  return kNames.at(static_cast<std::size_t>(architecture));
+}
+
+void validate(const ModelDescription& description) {
+  const bool translates = description.architecture == Architecture::encoder_decoder;
+  const bool may_regress = description.architecture == Architecture::final_output;
+  require_within("the vocabulary's size", description.vocabulary, translates ? 1 : 0, kLargestVocabulary);
+  require_within("the number of classes", description.classes, may_regress ? 0 : 1, kLargestVocabulary);
+  require_within("the input's width", description.input, 1, kLargestWidth);
+  require_within("the hidden width", description.hidden, 1, kLargestWidth);
+  require_within("the number of layers", description.layers, 1, kMostLayers);
+  if (translates) {
+    require_within("the begin token", description.begin_token, 0, description.classes - 1);
+    require_within("the end token", description.end_token, 0, description.classes - 1);
+  }
+  for (const float probability : {description.dropout, description.recurrent_dropout}) {
+    require(probability >= 0 && probability < 1, "dropout is {}, and must be at least 0 and below 1", probability);
+  }
+  if (description.architecture == Architecture::output_recurrence) validate_output_recurrence(description);
+}
+
+}  // namespace elman

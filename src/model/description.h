@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "core/types.h"
+
+namespace elman {
+
+enum class Architecture : std::uint8_t {
+  hidden_recurrence,  ///< A class at every step: a tagger or a language model.
+  output_recurrence,  ///< The same, but each step sees the previous output in place of the previous state.
+  final_output,       ///< One class or number after the whole sequence.
+  encoder_decoder,    ///< A sequence of classes, of its own length.
+};
+
+inline constexpr std::array kArchitectures{Architecture::hidden_recurrence, Architecture::output_recurrence,
+                                           Architecture::final_output, Architecture::encoder_decoder};
+
+std::string_view name_of(Architecture architecture);
+
+/// All that decides a model's parameters and what it computes with them.
+struct ModelDescription {
+  Architecture architecture = Architecture::hidden_recurrence;
+  Cell cell = Cell::tanh;
+  Index vocabulary = 0;  ///< How many input tokens there are. Zero: the input is frames of real numbers.
+  Index input = 0;       ///< The width of an embedding, or of a frame.
+  Index hidden = 0;
+  int layers = 1;
+  bool bidirectional = false;    ///< In an encoder-decoder, of the encoder.
+  Index classes = 0;             ///< Zero: the final output is one number, trained by squared error.
+  std::int32_t begin_token = 0;  ///< The class that a decoder reads first.
+  std::int32_t end_token = 0;    ///< The class that ends its output.
+  /// Between layers and before the head; also on the embeddings, except for a final output.
+  float dropout = 0;
+  float recurrent_dropout = 0;
+
+  int directions() const { return bidirectional ? 2 : 1; }
+  bool regression() const { return classes == 0; }
+  Index head_input() const { return architecture == Architecture::encoder_decoder ? hidden : directions() * hidden; }
+};
+
+inline constexpr Index kLargestWidth = Index{1} << 16;
+inline constexpr Index kLargestVocabulary = Index{1} << 24;
+inline constexpr int kMostLayers = 64;
+
+/// Throws an invalid_argument Error unless such a model can exist.
+void validate(const ModelDescription& description);
+
+}  // namespace elman

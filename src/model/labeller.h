@@ -1,0 +1,26 @@
+#pragma once
+
+#include "model/heads.h"
+
+namespace elman {
+
+/// Hidden recurrence with a class at every step, in one direction or both: a tagger or, with carried state and the
+/// next token as its target, a language model.
+class Labeller final : public Network {
+ public:
+  explicit Labeller(const Blueprint& blueprint);
+
+  void run(const NetworkRun& run, Stream& stream) override;
+  void reset_state(Stream& stream) override { carried_.clear(stream); }
+  std::vector<LayerPlan> layers() const override { return recurrence_.layers(); }
+
+ private:
+  Masks masks_;
+  InputLayer input_;
+  Recurrence recurrence_;
+  StateBuffer carried_;
+  Activations y_;
+  SoftmaxHead head_;
+};
+
+}  // namespace elman

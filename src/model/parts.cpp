@@ -1,0 +1,158 @@
+#include "model/parts.h"
+
+namespace elman {
+namespace {
+
+StackDescription describe_stack(const Blueprint& blueprint, const Recurrence::Shape& shape) {
+  const ModelDescription& model = blueprint.description();
+  const bool training = blueprint.gradients != nullptr;
+  return {.cell = model.cell,
+          .precision = blueprint.options.precision,
+          .input = shape.input,
+          .hidden = model.hidden,
+          .layers = model.layers,
+          .bidirectional = shape.bidirectional,
+          .dropout = training && model.layers > 1 ? model.dropout : 0,
+          .recurrent_dropout = training ? model.recurrent_dropout : 0,
+          .max_steps = shape.max_steps,
+          .max_batch = blueprint.options.largest.rows,
+          .training = training};
+}
+
+StackOptions stack_options(const Blueprint& blueprint) {
+  StackOptions options = blueprint.options.stack;
+  if (blueprint.description().architecture == Architecture::encoder_decoder) {
+    options.memory_budget = ceil_div(options.memory_budget, 2);
+  }
+  return options;
+}
+
+std::vector<CellTensors> cell_tensors(const Parameters& parameters, std::string_view name,
+                                      const StackDescription& stack) {
+  std::vector<CellTensors> cells;
+  for (int layer = 0; layer < stack.layers; ++layer) {
+    for (int direction = 0; direction < stack.directions(); ++direction) {
+      const auto named = [&](std::string_view tensor) {
+        return parameters.tensor(cell_tensor_name(name, tensor, layer, direction));
+      };
+      cells.push_back({named("weight_ih"), named("weight_hh"), named("bias_ih"), named("bias_hh")});
+    }
+  }
+  return cells;
+}
+
+}  // namespace
+
+StateBuffer::StateBuffer(const Blueprint& blueprint, Index cells)
+    : cells_(cells),
+      rows_(blueprint.options.largest.rows),
+      h_(blueprint.backend(), DType::f32, cells * rows_, blueprint.description().hidden),
+      c_(blueprint.backend(), DType::f32, blueprint.description().cell == Cell::lstm ? cells * rows_ : 0,
+         blueprint.description().hidden) {
+  clear(blueprint.model.stream());
+  blueprint.model.stream().synchronize();
+}
+
+StackState StateBuffer::view(Index rows) const {
+  return {h_.view(cells_, rows_).row_range(0, rows), c_.view(cells_, rows_).row_range(0, rows)};
+}
+
+void StateBuffer::clear(Stream& stream) const {
+  const StackState all = view(rows_);
+  for (const Tensor& part : {all.h, all.c}) {
+    if (part) stream.fill_bytes(part.data, 0, part.size() * size_of(part.type));
+  }
+}
+
+Masks::Masks(const Blueprint& blueprint)
+    : backend_(blueprint.backend()),
+      training_probability_(blueprint.description().dropout),
+      tosses_coins_(blueprint.options.feedback == Feedback::scheduled),
+      drawn_(backend_, 1) {}
+
+void Masks::draw(RandomState* random, Stream& stream) {
+  probability_ = random ? training_probability_ : 0;
+  if (random && (probability_ > 0 || tosses_coins_)) backend_.draw_random(random, drawn_.data(), stream);
+}
+
+void Masks::apply(Site site, const Tensor& values, Stream& stream, Index first_step) const {
+  if (probability_ == 0) return;
+  backend_.copy_one({.from = values, .to = values, .first_step = first_step, .dropout = at(site)}, stream);
+}
+
+Embedding::Embedding(const Blueprint& blueprint, std::string_view name)
+    : backend_(blueprint.backend()), table_(blueprint.weight(name)), d_table_(blueprint.gradient(name)) {}
+
+void Embedding::forward(const std::int32_t* tokens, const Tensor& vectors, std::uint32_t* status,
+                        Stream& stream) const {
+  backend_.embed({.tokens = tokens, .table = table_, .vectors = vectors.flat(), .status = status}, stream);
+}
+
+void Embedding::backward(const std::int32_t* tokens, const Tensor& d_vectors, Stream& stream) const {
+  backend_.embed_backward({.tokens = tokens, .table = d_table_, .vectors = d_vectors.flat()}, stream);
+}
+
+InputLayer::InputLayer(const Blueprint& blueprint, std::string_view name, const Masks* masks)
+    : backend_(blueprint.backend()),
+      masks_(masks),
+      embedding_(blueprint.description().vocabulary > 0 ? std::make_unique<Embedding>(blueprint, name) : nullptr),
+      x_(blueprint, blueprint.positions(), blueprint.description().input) {}
+
+Tensor InputLayer::forward(const PackedBatch& batch, std::uint32_t* status, Stream& stream) const {
+  const Tensor x = x_.value.view(batch.shape.steps, batch.shape.rows);
+  if (embedding_) {
+    embedding_->forward(batch.tokens, x, status, stream);
+    if (masks_) masks_->apply(Masks::kInput, x, stream);
+    return x;
+  }
+  if (x.type == batch.frames.type) return batch.frames;
+  backend_.copy_one({.from = batch.frames, .to = x}, stream);
+  return x;
+}
+
+Tensor InputLayer::gradient(const PackedBatch& batch) const {
+  return embedding_ ? x_.gradient.view(batch.shape.steps, batch.shape.rows) : Tensor{};
+}
+
+void InputLayer::backward(const PackedBatch& batch, Stream& stream) const {
+  if (!embedding_) return;
+  if (masks_) masks_->apply(Masks::kInput, gradient(batch), stream);
+  embedding_->backward(batch.tokens, gradient(batch), stream);
+}
+
+Recurrence::Recurrence(const Blueprint& blueprint, const Shape& shape)
+    : stack_(blueprint.backend(), describe_stack(blueprint, shape), stack_options(blueprint)),
+      workspace_(blueprint.backend().allocate(stack_.workspace_bytes())),
+      saved_(blueprint.backend().allocate(stack_.saved_bytes())),
+      weights_(cell_tensors(blueprint.model.parameters(), shape.name, stack_.description())) {
+  if (blueprint.gradients) d_weights_ = cell_tensors(*blueprint.gradients, shape.name, stack_.description());
+}
+
+Recurrence::Recurrence(const Blueprint& blueprint, std::string_view name)
+    : Recurrence(blueprint, Shape{name, blueprint.description().input, blueprint.description().bidirectional,
+                                  blueprint.options.largest.steps}) {}
+
+void Recurrence::forward(const Tensor& x, const std::int32_t* lengths, RandomState* random, StackForward arguments,
+                         Stream& stream) {
+  const bool drops = stack_.description().dropout > 0 || stack_.description().recurrent_dropout > 0;
+  latest_ = {.x = x,
+             .lengths = lengths,
+             .random = drops ? random : nullptr,
+             .workspace = workspace_.get(),
+             .saved = saved_.get()};
+  arguments.weights = weights_;
+  stack_.forward(latest_, arguments, stream);
+}
+
+void Recurrence::backward(StackBackward arguments, Stream& stream) {
+  arguments.d_weights = d_weights_;
+  stack_.backward(latest_, arguments, stream);
+}
+
+Tensor top_layer(const Tensor& h, int directions) { return h.step_range(h.steps - directions, directions); }
+
+Tensor by_direction(const Tensor& features, int directions) {
+  return Tensor::batch_major(features.data, features.type, directions, features.rows, features.width / directions);
+}
+
+}  // namespace elman
