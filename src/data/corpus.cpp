@@ -39,6 +39,14 @@ CorpusBatches::CorpusBatches(std::span<const TokenId> ids, Index rows, Index ste
 
 Index CorpusBatches::count() const { return ceil_div(ceil_div(std::ssize(ids_) - 1, rows_), steps_); }
 
+std::span<const TokenId> CorpusBatches::window(Index index, Index row) const {
+  require(index >= 0 && index < count(), "batch {} is outside a pass of {}", index, count());
+  const Index targets = std::ssize(ids_) - 1;
+  const auto row_start = [&](Index which) { return which * (targets / rows_) + std::min(which, targets % rows_); };
+  const Index first = row_start(row) + index * steps_;
+  return ids_.subspan(first, std::min(steps_, row_start(row + 1) - first) + 1);
+}
+
 CorpusBatch CorpusBatches::batch(Index index) const {
   require(index >= 0 && index < count(), "batch {} is outside a pass of {}", index, count());
   const Index targets = std::ssize(ids_) - 1;

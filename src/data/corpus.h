@@ -40,6 +40,8 @@ class CorpusBatches {
   Index count() const;
   /// Batch 0 starts from a zero state.
   CorpusBatch batch(Index index) const;
+  /// A row of that batch: all but the last of these ids are its inputs, and all but the first its targets.
+  std::span<const TokenId> window(Index index, Index row) const;
 
  private:
   std::span<const TokenId> ids_;

@@ -13,6 +13,11 @@ std::string_view name_of(Feedback feedback) {
   return kNames.at(static_cast<std::size_t>(feedback));
 }
 
+void require_clean_status(std::uint32_t status) {
+  require((status & kBadToken) == 0, "a batch holds a token past the model's vocabulary");
+  require((status & kBadTarget) == 0, "a batch holds a target past the model's classes");
+}
+
 std::unique_ptr<Network> make_network(const Model& model, const NetworkOptions& options, const Parameters* gradients) {
   const ModelDescription& description = model.description();
   const Architecture architecture = description.architecture;

@@ -58,6 +58,9 @@ class Network : public Resource {
   virtual std::vector<LayerPlan> layers() const = 0;
 };
 
+/// Throws an invalid_argument Error if a run's status word tells of a bad token or target.
+void require_clean_status(std::uint32_t status);
+
 /// With `gradients` the network trains; with null it saves nothing for a backward pass.
 std::unique_ptr<Network> make_network(const Model& model, const NetworkOptions& options, const Parameters* gradients);
 
