@@ -1,0 +1,25 @@
+find_package(CLI11 CONFIG REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+# A program adds main.cpp and a CUDA backend: the real one, or the emulator's.
+add_library(elman_cli STATIC
+  command.cpp
+  config_file.cpp
+  data_options.cpp
+  device_options.cpp
+  inference_commands.cpp
+  output.cpp
+  parser.cpp
+  program.cpp
+  progress.cpp
+  train_command.cpp
+  training.cpp
+  training_plan.cpp
+  training_report.cpp)
+target_link_libraries(elman_cli PUBLIC elman_cpu elman_io elman_train PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+set_source_files_properties(parser.cpp PROPERTIES COMPILE_DEFINITIONS ELMAN_VERSION="${PROJECT_VERSION}")
+# Nothing here is hot, and optimising it would double its build time.
+target_compile_options(elman_cli PRIVATE $<$<CONFIG:Release>:-O1>)
+
+add_executable(elman main.cpp)
+target_link_libraries(elman PRIVATE elman_cli elman_cuda)

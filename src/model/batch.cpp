@@ -14,7 +14,7 @@ constexpr std::int32_t kPaddingToken = -1;
 
 bool has_decoder(const ModelDescription& model) { return model.architecture == Architecture::encoder_decoder; }
 
-void pack_input(const ModelDescription& model, const Row& row, Index column, const PackedBatch& packed) {
+void pack_input(const ModelDescription& model, const Sequence& row, Index column, const PackedBatch& packed) {
   const Index length = length_of(model, row);
   packed.lengths[column] = static_cast<std::int32_t>(length);
   for (Index step = 0; step < packed.shape.steps; ++step) {
@@ -28,7 +28,7 @@ void pack_input(const ModelDescription& model, const Row& row, Index column, con
   }
 }
 
-void pack_classes(const ModelDescription& model, const Row& row, Index column, std::int32_t unknown_target,
+void pack_classes(const ModelDescription& model, const Sequence& row, Index column, std::int32_t unknown_target,
                   const PackedBatch& packed) {
   const Index count = model.architecture == Architecture::final_output ? 1 : length_of(model, row);
   require(row.targets.empty() || std::ssize(row.targets) == count, "row {} has {} targets, and needs {}", column,
@@ -39,7 +39,7 @@ void pack_classes(const ModelDescription& model, const Row& row, Index column, s
   }
 }
 
-void pack_decoder(const ModelDescription& model, const Row& row, Index column, const PackedBatch& packed) {
+void pack_decoder(const ModelDescription& model, const Sequence& row, Index column, const PackedBatch& packed) {
   const Index count = std::ssize(row.targets);
   packed.target_lengths[column] = static_cast<std::int32_t>(count + 1);
   for (Index step = 0; step <= count; ++step) {
@@ -51,16 +51,16 @@ void pack_decoder(const ModelDescription& model, const Row& row, Index column, c
 
 }  // namespace
 
-Index length_of(const ModelDescription& model, const Row& row) {
+Index length_of(const ModelDescription& model, const Sequence& row) {
   if (model.vocabulary > 0) return std::ssize(row.tokens);
   require(std::ssize(row.frames) % model.input == 0, "{} numbers are not whole frames of {}", row.frames.size(),
           model.input);
   return std::ssize(row.frames) / model.input;
 }
 
-BatchShape shape_of(const ModelDescription& model, std::span<const Row> rows) {
+BatchShape shape_of(const ModelDescription& model, std::span<const Sequence> rows) {
   BatchShape shape{.steps = 1, .rows = std::ssize(rows)};
-  for (const Row& row : rows) {
+  for (const Sequence& row : rows) {
     shape.steps = greater(shape.steps, length_of(model, row));
     if (has_decoder(model)) shape.target_steps = greater<Index>(shape.target_steps, std::ssize(row.targets) + 1);
   }
@@ -111,7 +111,7 @@ void pack(const ModelDescription& model, const Batch& batch, std::int32_t unknow
 
   for (Index column = std::ssize(batch.rows); column < rows; ++column) pack_input(model, {}, column, packed);
   for (Index column = 0; column < std::ssize(batch.rows); ++column) {
-    const Row& row = batch.rows[column];
+    const Sequence& row = batch.rows[column];
     pack_input(model, row, column, packed);
     if (model.regression()) {
       packed.values[column] = row.value;

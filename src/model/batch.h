@@ -13,7 +13,7 @@
 namespace elman {
 
 /// One sequence, and what the model should make of it. It owns nothing.
-struct Row {
+struct Sequence {
   std::span<const std::int32_t> tokens;
   std::span<const float> frames;  ///< [steps, input], if the model has no vocabulary.
   /// A class for each step; one for a final output; or a decoder's whole output, without the end token. Except for a
@@ -23,7 +23,7 @@ struct Row {
 };
 
 struct Batch {
-  std::vector<Row> rows;
+  std::vector<Sequence> rows;
   bool continues = false;  ///< Each row goes on from the state that the previous batch left it, if state is carried.
   float own_share = 0;     ///< In scheduled sampling, how often a step gets the network's output and not the truth.
 };
@@ -36,10 +36,10 @@ struct BatchShape {
   auto operator<=>(const BatchShape&) const = default;
 };
 
-Index length_of(const ModelDescription& model, const Row& row);
+Index length_of(const ModelDescription& model, const Sequence& row);
 
 /// The least shape that holds the rows.
-BatchShape shape_of(const ModelDescription& model, std::span<const Row> rows);
+BatchShape shape_of(const ModelDescription& model, std::span<const Sequence> rows);
 
 /// How many classes or numbers the model gives for each row of a batch of this shape, padding included.
 Index output_steps(const ModelDescription& model, const BatchShape& shape);

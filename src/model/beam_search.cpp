@@ -70,11 +70,11 @@ void BeamSearch::gather_state(const StackState& from, const std::int32_t* origin
   }
 }
 
-void BeamSearch::start(std::span<const Row> sources) {
+void BeamSearch::start(std::span<const Sequence> sources) {
   const ModelDescription& description = model_.description();
   Stream& stream = model_.stream();
   Batch batch;
-  for (const Row& source : sources) batch.rows.push_back({.tokens = source.tokens});
+  for (const Sequence& source : sources) batch.rows.push_back({.tokens = source.tokens});
   const BatchShape shape = shape_of(description, batch.rows);
   require_fit(shape, largest_);
   const PackedBatch packed = upload(description, batch, kIgnoredTarget, block_, stream);
@@ -140,7 +140,7 @@ std::vector<Translation> BeamSearch::trace_back(Index sentences, Index steps) co
   return results;
 }
 
-std::vector<Translation> BeamSearch::search(std::span<const Row> sources) {
+std::vector<Translation> BeamSearch::search(std::span<const Sequence> sources) {
   start(sources);
   const Index between_checks = model_.backend().info().gpu ? kGpuStepsBetweenChecks : 1;
   Index steps = 0;

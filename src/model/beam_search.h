@@ -28,12 +28,12 @@ class BeamSearch : public Resource {
   BeamSearch(const Model& model, const NetworkOptions& network, const BeamOptions& options);
   ~BeamSearch() override;
 
-  std::vector<Translation> search(std::span<const Row> sources);
+  std::vector<Translation> search(std::span<const Sequence> sources);
 
  private:
   BeamSearch(const Blueprint& encoding, const Blueprint& decoding, const BeamOptions& options);
 
-  void start(std::span<const Row> sources);
+  void start(std::span<const Sequence> sources);
   void advance(Index step, Index rows);
   /// Row i of `state_` becomes row origins[i] of `from`.
   void gather_state(const StackState& from, const std::int32_t* origins, Index rows);

@@ -1,0 +1,63 @@
+#include "cli/data_options.h"
+
+#include "core/fail.h"
+#include "data/unicode.h"
+
+namespace elman::cli {
+
+void add_read_options(Command& command, ReadOptions& options, bool labels) {
+  command.group = "Reading";
+  command.add_choice("--format", "auto goes by the content and the extension", options.format, kFileFormats);
+  command.add_named<Header>("--header", "Whether the first row names the columns", options.header,
+                            {{"auto", Header::automatic}, {"yes", Header::present}, {"no", Header::absent}});
+  command.add_text("--input-column", "COLUMN", "The text, word or source: a name, or a number from 1",
+                   options.input_column);
+  if (labels) command.add_text("--target-column", "COLUMN", "The label, tag or target", options.target_column);
+}
+
+ReadOptions with_notes(ReadOptions options, const Console& console) {
+  options.note = [&console](const std::string& message) { console.note(message); };
+  return options;
+}
+
+Dataset read_labelled(const Encoding& encoding, DatasetSource source) {
+  if (source.options.input_column.empty() && source.options.target_column.empty()) {
+    source.options.input_column = encoding.input_column;
+    source.options.target_column = encoding.target_column;
+  }
+  source.labels = encoding.regression() ? Labels::numbers : Labels::classes;
+  source.unit = encoding.unit;
+  source.classes = &encoding.outputs;
+  return read_dataset(encoding.task, source);
+}
+
+std::string describe_unknowns(const Unknowns& unknowns, std::string_view plural) {
+  std::string some;
+  for (const std::string& token : unknowns.first) some.append(some.empty() ? "" : ", ").append(excerpt(token));
+  return fmt::format("{} of its {} {} {} not in the model's vocabulary, such as {}", unknowns.count, unknowns.total,
+                     plural, unknowns.count == 1 ? "is" : "are", some);
+}
+
+Coverage encode_and_tell(const Encoding& encoding, Dataset& data, const Console& console) {
+  const Coverage coverage = encode(encoding, data);
+  const auto tell = [&](const Unknowns& unknowns, std::string_view plural, std::string_view outcome) {
+    if (unknowns.count > 0)
+      console.note(fmt::format("{}: {}; {}", data.file.name, describe_unknowns(unknowns, plural), outcome));
+  };
+  const bool has_labels = encoding.task != TaskKind::seq2seq;
+  if (has_labels && coverage.outputs.total > 0 && coverage.outputs.count == coverage.outputs.total) {
+    fail(Error::Kind::bad_input,
+         "{}: the model knows none of its labels, such as {}; check the file, or name the labels with --target-column",
+         data.file.name, excerpt(coverage.outputs.first.front()));
+  }
+  tell(coverage.inputs, "tokens", "they are read as <unk>");
+  tell(coverage.outputs, has_labels ? "labels" : "target tokens",
+       has_labels ? "they count as errors, and are left out of the loss" : "the loss takes them as <unk>");
+  if (coverage.cut > 0) {
+    console.note(fmt::format("{}: the model reads the first {} steps of an input (--seq-len), and {} of {} are longer",
+                             data.file.name, encoding.longest_input, coverage.cut, data.size()));
+  }
+  return coverage;
+}
+
+}  // namespace elman::cli

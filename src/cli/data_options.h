@@ -1,0 +1,25 @@
+#pragma once
+
+// What the commands that read data files share.
+
+#include "cli/command.h"
+#include "train/encoding.h"
+
+namespace elman::cli {
+
+/// --format, --header, --input-column and, if there are `labels`, --target-column.
+void add_read_options(Command& command, ReadOptions& options, bool labels);
+
+/// The reader's notes go to the console.
+ReadOptions with_notes(ReadOptions options, const Console& console);
+
+/// Reads a file with labels for a model that exists. Columns that are not given are those that it was trained on.
+Dataset read_labelled(const Encoding& encoding, DatasetSource source);
+
+/// For example `3 of its 40 tokens are not in the model's vocabulary ("d", "e")`.
+std::string describe_unknowns(const Unknowns& unknowns, std::string_view plural);
+
+/// Encodes the data, and tells of what the model cannot represent. Throws if it knows none of the labels.
+Coverage encode_and_tell(const Encoding& encoding, Dataset& data, const Console& console);
+
+}  // namespace elman::cli

@@ -1,0 +1,67 @@
+#include "cli/device_options.h"
+
+#include "core/fail.h"
+#include "cpu/open.h"
+#include "cuda/open.h"
+#include "data/numbers.h"
+
+namespace elman::cli {
+namespace {
+
+constexpr Index kMostThreads = 1024, kMostStreams = 64, kMostGpus = 1024;
+
+void set_device(const std::string& name, DeviceOptions& options) {
+  constexpr std::string_view kNumbered = "cuda:";
+  const std::optional<Index> ordinal = name == "cuda"                ? 0
+                                       : name.starts_with(kNumbered) ? parse_count(name.substr(kNumbered.size()))
+                                                                     : std::nullopt;
+  if (ordinal && *ordinal < kMostGpus) {
+    options.kind = DeviceOptions::Kind::cuda;
+    options.ordinal = static_cast<int>(*ordinal);
+  } else if (name == "cpu" || name == "auto") {
+    options.kind = name == "cpu" ? DeviceOptions::Kind::cpu : DeviceOptions::Kind::automatic;
+  } else {
+    fail_to_parse(name, "auto, cpu, cuda or cuda:N");
+  }
+}
+
+Device described(std::unique_ptr<Backend> backend, const std::string& remark = "") {
+  std::string description = backend->info().description + remark;
+  return {std::move(backend), std::move(description)};
+}
+
+}  // namespace
+
+void add_device_options(Command& command, DeviceOptions& options) {
+  command.group = "Device";
+  command.add("--device", "auto|cpu|cuda[:N]", "auto takes the first GPU if there is one",
+              [&options](const std::string& name) { set_device(name, options); });
+  command.add_integer("--threads", "CPU threads; by default one for each core", options.threads, 0, kMostThreads);
+}
+
+void add_plan_options(Command& command, DeviceOptions& options) {
+  constexpr std::array kKernels{Kernel::automatic, Kernel::block, Kernel::cluster, Kernel::grid, Kernel::step};
+  command.group = "Device";
+  command.add_choice("--precision", "By default bf16 from sm_80 on, fp16 on sm_75, fp32 on the CPU", options.precision,
+                     kPrecisions);
+  command.add_choice("--kernel", "What runs the recurrence on a GPU", options.stack.kernel, kKernels);
+  command.add_integer("--streams", "Streams for the recurrent layers; does not change results", options.stack.streams,
+                      0, kMostStreams);
+  command.add("--memory", "SIZE", "A budget for the recurrent layers, such as 512M; they recompute to meet it",
+              [&options](const std::string& size) { options.stack.memory_budget = parse_bytes(size); });
+}
+
+Device open_device(const DeviceOptions& options) {
+  if (options.kind == DeviceOptions::Kind::cpu) return described(open_cpu_backend(options.threads));
+  if (options.kind == DeviceOptions::Kind::cuda) return described(open_cuda_backend(options.ordinal));
+  try {
+    return described(open_cuda_backend(0));
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::unsupported) throw;
+    const std::string_view message = error.what();
+    return described(open_cpu_backend(options.threads),
+                     fmt::format(", since {}", message.substr(0, message.find(';'))));
+  }
+}
+
+}  // namespace elman::cli

@@ -1,0 +1,37 @@
+#pragma once
+
+// The options that choose a device and say how to run on it, for every command that computes.
+
+#include <memory>
+#include <optional>
+
+#include "cli/command.h"
+#include "model/stack.h"
+
+namespace elman::cli {
+
+struct DeviceOptions {
+  enum class Kind : std::uint8_t { automatic, cpu, cuda };
+
+  Kind kind = Kind::automatic;
+  int ordinal = 0;
+  int threads = 0;
+  std::optional<Precision> precision;
+  StackOptions stack;  ///< Gets the kernel, the streams and the memory budget.
+
+  Precision precision_on(const DeviceInfo& device) const { return precision.value_or(device.default_precision); }
+};
+
+/// --device and --threads.
+void add_device_options(Command& command, DeviceOptions& options);
+/// --precision, --kernel, --streams and --memory.
+void add_plan_options(Command& command, DeviceOptions& options);
+
+struct Device {
+  std::unique_ptr<Backend> backend;
+  std::string description;  ///< Says too why `auto` did not take a GPU.
+};
+
+Device open_device(const DeviceOptions& options);
+
+}  // namespace elman::cli

@@ -1,0 +1,235 @@
+// The commands that run a saved model: eval, predict and generate.
+
+#include <algorithm>
+#include <memory>
+#include <ostream>
+#include <random>
+
+#include "cli/data_options.h"
+#include "cli/device_options.h"
+#include "cli/output.h"
+#include "cli/program.h"
+#include "core/fail.h"
+#include "data/numbers.h"
+#include "data/unicode.h"
+#include "train/generation.h"
+#include "train/model_file.h"
+
+namespace elman::cli {
+namespace {
+
+constexpr Index kLongestOutput = 100'000, kLargestBatch = Index{1} << 20;
+
+struct Arguments {
+  std::string model;
+  DatasetSource source{.path = std::string(kStandardInput)};
+  bool json = false;
+  DeviceOptions device;
+  InferenceOptions inference;
+  GenerationOptions generation{.length = 500};
+  std::optional<Index> seed;
+};
+
+/// A model on the chosen device.
+struct Loaded {
+  Loaded(const SavedModel& saved, const Arguments& arguments)
+      : device(open_device(arguments.device)),
+        model(*device.backend, saved.description, saved.weights),
+        options(arguments.inference) {
+    options.precision = arguments.device.precision_on(device.backend->info());
+    options.stack = arguments.device.stack;
+  }
+
+  void tell(const Console& console) const {
+    console.note(fmt::format("Ran in {} on {}", name_of(options.precision), device.description));
+  }
+
+  Device device;
+  Model model;
+  InferenceOptions options;
+};
+
+SavedModel load_for(const Arguments& arguments) {
+  SavedModel saved = load_model(arguments.model);
+  const TaskKind task = saved.encoding.task;
+  const InferenceOptions& options = arguments.inference;
+  require(task == TaskKind::seq2seq ||
+              (options.beam == 1 && options.max_length == 0 && arguments.source.targets_path.empty()),
+          "--beam, --max-length and --targets are for seq2seq, and {} is a {} model; drop them", arguments.model,
+          name_of(task));
+  require(options.feedback == Feedback::free || saved.description.architecture == Architecture::output_recurrence,
+          "--feedback is for output recurrence, which {} does not have; drop it", arguments.model);
+  return saved;
+}
+
+void tell_of_cut_outputs(std::span<const Prediction> predictions, const Console& console) {
+  const Index cut = std::ranges::count_if(predictions, &Prediction::cut_off);
+  if (cut > 0)
+    console.note(fmt::format("{} of {} outputs did not end, and were cut off; --max-length allows more", cut,
+                             predictions.size()));
+}
+
+void run_eval(Arguments& arguments, const Console& console) {
+  const SavedModel saved = load_for(arguments);
+  const Loaded loaded(saved, arguments);
+  arguments.source.options = with_notes(arguments.source.options, console);
+  Dataset data = read_labelled(saved.encoding, arguments.source);
+  encode_and_tell(saved.encoding, data, console);
+  const Evaluation evaluation = Evaluator(loaded.model, saved.encoding, loaded.options).evaluate(data);
+  loaded.tell(console);
+  tell_of_cut_outputs(evaluation.predictions, console);
+  console.out << (arguments.json ? evaluation_as_json(evaluation) : evaluation_as_text(evaluation));
+}
+
+/// Takes the column that the model was trained on if the file has it, so both a table and plain lines will do.
+Dataset read_inputs(const Encoding& encoding, DatasetSource source) {
+  source.labels = Labels::none;
+  const TextFile bytes = read_bytes(source.path);
+  const bool has_numbered_columns =
+      bytes.text.find('\t') != std::string::npos || source.options.format != FileFormat::automatic ||
+      ascii_lower(bytes.name).ends_with(".csv") || ascii_lower(bytes.name).ends_with(".conll");
+  if (source.options.input_column.empty() && !encoding.input_column.empty() &&
+      (has_numbered_columns || !parse_count(encoding.input_column))) {
+    DatasetSource as_trained = source;
+    as_trained.options.input_column = encoding.input_column;
+    try {
+      return read_dataset(encoding.task, as_trained, bytes);
+    } catch (const Error&) {
+      if (has_numbered_columns && source.options.format != FileFormat::text) throw;
+    }
+  }
+  return read_dataset(encoding.task, source, bytes);
+}
+
+std::string json_list(std::span<const std::string> texts) {
+  std::string list;
+  for (const std::string& text : texts) list.append(list.empty() ? "" : ", ").append(json_string(text));
+  return "[" + list + "]";
+}
+
+std::string prediction_as_json(const Encoding& encoding, const Example& example, const Prediction& prediction) {
+  const bool tags = encoding.task == TaskKind::tag;
+  const std::string input = encoding.series() ? "null" : tags ? json_list(example.words) : json_string(example.input);
+  const std::string output = encoding.regression() ? json_number(prediction.value)
+                             : tags                ? json_list(prediction.tags)
+                                                   : json_string(prediction.text);
+  return fmt::format(R"({{"line": {}, "input": {}, "output": {}}})", example.line, input, output);
+}
+
+std::string prediction_as_text(const Example& example, const Prediction& prediction) {
+  std::string text = one_line(prediction.text);
+  for (std::size_t word = 0; word < example.words.size(); ++word) {
+    text += fmt::format("{}\t{}\n", one_line(example.words[word]), one_line(prediction.tags[word]));
+  }
+  return text;
+}
+
+void run_predict(Arguments& arguments, const Console& console) {
+  const SavedModel saved = load_for(arguments);
+  require(saved.encoding.task != TaskKind::lm, "{} is a language model; use `elman generate` or `elman eval`",
+          arguments.model);
+  const Loaded loaded(saved, arguments);
+  arguments.source.options = with_notes(arguments.source.options, console);
+  Dataset data = read_inputs(saved.encoding, arguments.source);
+  for (Example& example : data.examples) example.target.clear();
+  encode_and_tell(saved.encoding, data, console);
+  const std::vector<Prediction> predictions = Evaluator(loaded.model, saved.encoding, loaded.options).predict(data);
+  loaded.tell(console);
+  tell_of_cut_outputs(predictions, console);
+  for (Index i = 0; i < data.size(); ++i) {
+    console.out << (arguments.json ? prediction_as_json(saved.encoding, data.examples[i], predictions[i])
+                                   : prediction_as_text(data.examples[i], predictions[i]))
+                << '\n';
+  }
+}
+
+void run_generate(Arguments& arguments, const Console& console) {
+  const SavedModel saved = load_model(arguments.model);
+  const Encoding& encoding = saved.encoding;
+  require(encoding.task == TaskKind::lm, "{} is a {} model, not a language model; use `elman predict`", arguments.model,
+          name_of(encoding.task));
+  const Loaded loaded(saved, arguments);
+  GenerationOptions& options = arguments.generation;
+  options.precision = loaded.options.precision;
+  options.stack = loaded.options.stack;
+  options.seed = arguments.seed ? *arguments.seed : std::random_device()();
+  options.prompt = decode_for(encoding.unit, {"the prompt", options.prompt}).text;
+  if (const Unknowns unknowns = find_unknowns(encoding, options.prompt); unknowns.count > 0) {
+    console.note(fmt::format("the prompt: {}; they are read as <unk>", describe_unknowns(unknowns, "tokens")));
+  }
+
+  // A terminal would obey control characters. Whole lines are held back, so that no character is split.
+  std::string line;
+  generate(loaded.model, encoding, options, [&](std::string_view piece) {
+    line += piece;
+    if (!line.ends_with('\n')) return;
+    console.out << (console.out_is_terminal ? printable(line) : line) << std::flush;
+    line.clear();
+  });
+  console.out << (console.out_is_terminal && !line.empty() ? printable(line) + '\n' : line) << std::flush;
+}
+
+Command model_command(std::string name, std::string help, const std::shared_ptr<Arguments>& arguments,
+                      void (*run)(Arguments&, const Console&)) {
+  Command command{std::move(name), std::move(help),
+                  [arguments, run](const Console& console) { run(*arguments, console); }};
+  command.add_text("MODEL", "FILE", "A file that `elman train` wrote", arguments->model).required = true;
+  return command;
+}
+
+void add_inference_options(Command& command, Arguments& arguments, bool labels) {
+  InferenceOptions& options = arguments.inference;
+  command.add_integer("--batch", "Rows at a time; for a language model, stretches of the text", options.batch, 1,
+                      kLargestBatch);
+  command.group = "Decoding, for seq2seq";
+  command.add_integer("--beam", "Hypotheses kept; 1, the default, is greedy search", options.beam, 1, kWidestBeam);
+  command.add_real("--length-penalty", "They are ranked by log-probability / length^X; by default 1",
+                   options.length_penalty, 0, 4);
+  command.add_integer("--max-length", "The most tokens in an output; by default set by the training data",
+                      options.max_length, 1, kLongestOutput);
+  add_read_options(command, arguments.source.options, labels);
+  add_device_options(command, arguments.device);
+  add_plan_options(command, arguments.device);
+}
+
+}  // namespace
+
+Command eval_command() {
+  const auto arguments = std::make_shared<Arguments>();
+  Command command = model_command("eval", "Score a model on a file", arguments, run_eval);
+  command.add_text("FILE", "FILE", "Like the training file; - or none for standard input", arguments->source.path);
+  command.add_flag("--json", "Write the scores as one JSON object", arguments->json);
+  command.add_text("--targets", "FILE", "For seq2seq: the targets, if FILE has the sources alone",
+                   arguments->source.targets_path);
+  command.add_choice("--feedback", "For output recurrence: its own outputs, the default, or the true tags",
+                     arguments->inference.feedback, std::array{Feedback::free, Feedback::teacher});
+  add_inference_options(command, *arguments, true);
+  return command;
+}
+
+Command predict_command() {
+  const auto arguments = std::make_shared<Arguments>();
+  Command command = model_command("predict", "Tag, classify or translate new inputs", arguments, run_predict);
+  command.add_text("FILE", "FILE", "An input a line, or like the training file; - or none for standard input",
+                   arguments->source.path);
+  command.add_flag("--json", "Write a JSON object for each input", arguments->json);
+  add_inference_options(command, *arguments, false);
+  return command;
+}
+
+Command generate_command() {
+  const auto arguments = std::make_shared<Arguments>();
+  GenerationOptions& options = arguments->generation;
+  Command command = model_command("generate", "Sample text from a language model", arguments, run_generate);
+  command.add_text("--prompt", "TEXT", "The text to go on from; it is written out first", options.prompt);
+  command.add_integer("--length", "Tokens to add; by default 500", options.length, 0);
+  command.add_real("--temperature", "Lower is more cautious, and 0 takes the likeliest; by default 1",
+                   options.sampling.temperature, 0);
+  command.add_integer("--top-k", "Draw from the N likeliest tokens only", options.sampling.top_k, 0);
+  command.add_integer("--seed", "Gives the same text each time", arguments->seed, 0, std::numeric_limits<Index>::max());
+  add_device_options(command, arguments->device);
+  add_plan_options(command, arguments->device);
+  return command;
+}
+
+}  // namespace elman::cli

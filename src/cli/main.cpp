@@ -1,0 +1,23 @@
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <iostream>
+#include <vector>
+
+#include "cli/program.h"
+
+namespace {
+
+int columns_of(int descriptor) {
+  constexpr int kUsual = 80;
+  if (isatty(descriptor) == 0) return 0;
+  winsize size{};
+  return ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : kUsual;
+}
+
+}  // namespace
+
+int main(int count, char** arguments) {
+  const std::vector<std::string> words(arguments + (count > 0 ? 1 : 0), arguments + count);
+  return elman::cli::run_program(words, {std::cout, std::cerr, isatty(STDOUT_FILENO) != 0, columns_of(STDERR_FILENO)});
+}

@@ -1,0 +1,30 @@
+#pragma once
+
+// Users' text and our numbers, fit for each kind of output.
+
+#include <string>
+#include <string_view>
+
+#include "train/evaluation.h"
+
+namespace elman::cli {
+
+/// With tabs, line ends, other control characters and stray bytes spelt out, so that it stays in its line and column.
+std::string one_line(std::string_view text);
+
+/// In quotes. Stray bytes are spelt "\xNN", since JSON cannot hold them.
+std::string json_string(std::string_view text);
+/// `null` if it is not finite.
+std::string json_number(double value);
+
+/// A metric for people: "bits per token" and "2.397".
+std::string title_of(const Metric& metric);
+std::string value_of(const Metric& metric);
+std::string percentage(double share);
+/// For example "1:05" or "2:03:09".
+std::string clock_time(double seconds);
+
+std::string evaluation_as_text(const Evaluation& evaluation);
+std::string evaluation_as_json(const Evaluation& evaluation);
+
+}  // namespace elman::cli

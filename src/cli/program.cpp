@@ -1,0 +1,45 @@
+#include "cli/program.h"
+
+#include <new>
+#include <ostream>
+
+#include "cli/parser.h"
+#include "core/fail.h"
+
+namespace elman::cli {
+namespace {
+
+constexpr int kFailed = 1, kWrongUsage = 2;
+
+Command program() {
+  return {.name = "elman",
+          .help = "Trains and runs recurrent networks, on an NVIDIA GPU or the CPU",
+          .subcommands = {
+              train_command(),
+              eval_command(),
+              predict_command(),
+              generate_command(),
+          }};
+}
+
+}  // namespace
+
+int run_program(std::span<const std::string> arguments, const Console& console) {
+  try {
+    const Command all = program();
+    if (const Command* command = parse(all, arguments, console)) command->run(console);
+    if (!console.out.flush())
+      fail(Error::Kind::failed, "cannot write to standard output; check that its disk has room");
+    return 0;
+  } catch (const Error& error) {
+    console.note(fmt::format("elman: {}", error.what()));
+    return error.kind() == Error::Kind::invalid_argument ? kWrongUsage : kFailed;
+  } catch (const std::bad_alloc&) {
+    console.note("elman: out of memory; use a smaller model, batch or file");
+  } catch (const std::exception& error) {
+    console.note(fmt::format("elman: {}", error.what()));
+  }
+  return kFailed;
+}
+
+}  // namespace elman::cli

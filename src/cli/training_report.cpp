@@ -1,0 +1,161 @@
+#include "cli/training_report.h"
+
+#include <fmt/core.h>
+
+#include "cli/output.h"
+#include "train/generation.h"
+
+namespace elman::cli {
+namespace {
+
+constexpr Index kSamples = 12, kSampleCharacters = 600, kSampleWords = 120;
+
+std::string counted(Index count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string_view noun_of(Unit unit) { return unit == Unit::character ? "character" : name_of(unit); }
+
+std::string describe_data(const Encoding& encoding, const Dataset& data) {
+  const std::string vocabulary = "a vocabulary of " + counted(encoding.inputs.size(), noun_of(encoding.unit));
+  if (encoding.task == TaskKind::lm)
+    return fmt::format("{}, {}, {}", data.file.name, counted(std::ssize(data.corpus), "token"), vocabulary);
+  const std::string outputs =
+      encoding.regression() ? "a number for each"
+      : encoding.task == TaskKind::seq2seq
+          ? fmt::format("and of {} for the targets", counted(encoding.outputs.size(), noun_of(encoding.target_unit)))
+          : counted(encoding.outputs.size(), "label");
+  return fmt::format("{}, {}, {}, {}", data.file.name, counted(data.size(), "example"),
+                     encoding.series() ? counted(data.series.channels, "channel") : vocabulary, outputs);
+}
+
+std::string describe_model(const SavedModel& saved) {
+  const ModelDescription& model = saved.description;
+  Index parameters = 0;
+  for (const ParameterInfo& info : list_parameters(model)) parameters += info.size();
+  std::string text =
+      fmt::format("{}, {}{}, {} of {}", name_of(model.architecture), model.bidirectional ? "bidirectional " : "",
+                  name_of(model.cell), counted(model.layers, "layer"), model.hidden);
+  if (model.vocabulary > 0) text += fmt::format(", embedding {}", model.input);
+  if (saved.encoding.reverse_source) text += ", source reversed";
+  if (model.dropout > 0) text += fmt::format(", dropout {}", model.dropout);
+  if (model.recurrent_dropout > 0) text += fmt::format(", recurrent dropout {}", model.recurrent_dropout);
+  return fmt::format("{}, {}", text, counted(parameters, "parameter"));
+}
+
+std::string describe_training(const TrainingPlan& plan, const TrainArguments& arguments) {
+  constexpr std::array kOptimizers{"sgd", "adam", "adamw"};
+  const OptimizerSettings& optimizer = plan.trainer.optimizer;
+  const BatchShape& batch = plan.trainer.network.largest;
+  std::string text;
+  if (plan.steps > 0) {
+    text = fmt::format("{} ({:.1f} epochs), ", counted(plan.steps, "step"),
+                       static_cast<double>(plan.steps) / static_cast<double>(plan.source->steps_per_epoch()));
+  }
+  if (arguments.fit.time_limit > 0) text += fmt::format("at most {:g} s, ", arguments.fit.time_limit);
+  text += fmt::format("batch {}{}, {}, rate {:.3g}, clip {}, seed {}", batch.rows,
+                      arguments.task == TaskKind::lm ? fmt::format(" x {}", batch.steps) : "",
+                      kOptimizers.at(static_cast<std::size_t>(optimizer.kind)), optimizer.learning_rate, optimizer.clip,
+                      arguments.seed);
+  if (optimizer.weight_decay > 0) text += fmt::format(", weight decay {}", optimizer.weight_decay);
+  if (plan.model.description.architecture == Architecture::output_recurrence)
+    text += fmt::format(", {} feedback", name_of(plan.trainer.network.feedback));
+  return arguments.init.empty() ? text : text + ", from " + arguments.init;
+}
+
+std::string spaced(std::span<const std::string> words) {
+  std::string text;
+  for (const std::string& word : words) text.append(text.empty() ? "" : " ").append(word);
+  return text;
+}
+
+/// A few examples from all over the data.
+Dataset spread_of(const Dataset& data) {
+  Dataset few{.file = {data.file.name}, .series = {.channels = data.series.channels}};
+  const Index count = lesser(kSamples, data.size());
+  for (Index i = 0; i < count; ++i) {
+    const Index example = (2 * i + 1) * data.size() / (2 * count);
+    few.examples.push_back(data.examples[example]);
+    if (data.series.channels > 0) few.series.cases.push_back(data.series.cases[example]);
+  }
+  return few;
+}
+
+Report::Table sample_predictions(const Encoding& encoding, const Evaluator& evaluator, const Dataset& data) {
+  const Dataset few = spread_of(data);
+  const std::vector<Prediction> predictions = evaluator.predict(few);
+  Report::Table table{"Sample predictions on " + data.file.name, {"Line", "Input", "Expected", "Predicted"}};
+  for (Index i = 0; i < few.size(); ++i) {
+    const Example& example = few.examples[i];
+    const std::string input =
+        encoding.series() ? counted(few.length(i), "frame") : example.input + spaced(example.words);
+    table.rows.push_back({std::to_string(example.line), input, example.target + spaced(example.tags),
+                          predictions[i].text + spaced(predictions[i].tags)});
+  }
+  return table;
+}
+
+Report::Table sample_texts(const Model& model, const Encoding& encoding, const InferenceOptions& options) {
+  Report::Table table{"Samples", {"Temperature", "Text"}};
+  for (const double temperature : {0.6, 1.0}) {
+    std::string text;
+    generate(model, encoding,
+             {.precision = options.precision,
+              .stack = options.stack,
+              .length = encoding.unit == Unit::word ? kSampleWords : kSampleCharacters,
+              .sampling = {temperature}},
+             [&text](std::string_view piece) { text += piece; });
+    table.rows.push_back({fmt::format("{:.1f}", temperature), text});
+  }
+  return table;
+}
+
+}  // namespace
+
+std::vector<Report::Fact> describe_run(const TrainingPlan& plan, const TrainArguments& arguments, const Device& device,
+                                       const std::vector<LayerPlan>& layers) {
+  std::string kernels;
+  for (const LayerPlan& layer : layers) {
+    const std::string kernel = fmt::format(", {} kernel", name_of(layer.kernel));
+    if (layer.kernel != Kernel::automatic && kernels.find(kernel) == std::string::npos) kernels += kernel;
+  }
+  return {{"Data", describe_data(plan.model.encoding, plan.train)},
+          {"Model", describe_model(plan.model)},
+          {"Training", describe_training(plan, arguments)},
+          {"Device", fmt::format("{}; {}{}", device.description, name_of(plan.trainer.network.precision), kernels)}};
+}
+
+void add_to_curves(const StepRecord& record, Report& report) {
+  const auto step = static_cast<double>(record.result.step);
+  report.training_loss.push_back({step, record.result.loss});
+  report.gradient_norm.push_back({step, record.result.gradient_norm});
+  if (record.validation) report.validation_loss.push_back({step, record.validation->loss});
+}
+
+void add_results(const TrainingPlan& plan, const Model& model, const InferenceOptions& options, const FitResult& result,
+                 const Evaluation* validation, Report& report) {
+  const Encoding& encoding = plan.model.encoding;
+  report.title = fmt::format("elman train {}", name_of(encoding.task));
+  report.subtitle = fmt::format("{} on {} in {}. The model is that of step {}.", counted(result.steps, "step"),
+                                plan.train.file.name, clock_time(result.seconds), result.kept_step);
+  report.loss_unit = encoding.regression()                 ? "squared error, standardised"
+                     : encoding.task == TaskKind::classify ? "nats per example"
+                                                           : "nats per token";
+  report.clip = plan.trainer.optimizer.clip;
+  report.metrics = {{"training loss", value_of({"loss", result.loss})}};
+  report.tables = {encoding.task == TaskKind::lm ? sample_texts(model, encoding, options)
+                                                 : sample_predictions(encoding, {model, encoding, options},
+                                                                      plan.valid ? *plan.valid : plan.train)};
+  if (!validation) return;
+  for (const Metric& metric : validation->metrics) {
+    if (metric.name != "examples" && metric.name != "tokens")
+      report.metrics.push_back({"validation " + title_of(metric), value_of(metric)});
+  }
+  if (validation->classes.empty()) return;
+  Report::Table recall{"Recall by class, in validation", {"Class", "Examples", "Recall"}};
+  for (const ClassRecall& row : validation->classes)
+    recall.rows.push_back({row.label, std::to_string(row.examples), percentage(row.recall())});
+  report.tables.push_back(std::move(recall));
+}
+
+}  // namespace elman::cli

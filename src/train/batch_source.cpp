@@ -1,0 +1,72 @@
+#include "train/batch_source.h"
+
+#include "data/batching.h"
+#include "data/corpus.h"
+
+namespace elman {
+namespace {
+
+class CorpusSource final : public BatchSource {
+ public:
+  CorpusSource(std::span<const TokenId> corpus, Index rows, Index steps) : batches_(corpus, rows, steps) {}
+
+  BatchShape largest() const override { return {.steps = batches_.steps(), .rows = batches_.rows()}; }
+  Index steps_per_epoch() const override { return batches_.count(); }
+
+  Batch batch(Index step) override {
+    const Index index = step % batches_.count();
+    Batch batch{.continues = index > 0};
+    for (Index row = 0; row < batches_.rows(); ++row) {
+      const std::span<const TokenId> window = batches_.window(index, row);
+      batch.rows.push_back({.tokens = window.first(window.size() - 1), .targets = window.subspan(1)});
+    }
+    return batch;
+  }
+
+ private:
+  CorpusBatches batches_;
+};
+
+class ExampleSource final : public BatchSource {
+ public:
+  ExampleSource(TaskKind task, const Dataset& data, Index rows, std::uint64_t seed)
+      : data_(data),
+        keys_(data.length_keys()),
+        largest_(data.largest_batch(task, rows)),
+        options_{.batch = largest_.rows, .seed = seed, .epoch = -1} {
+    // Sorting a small set whole would give the same batches in every epoch.
+    options_.pool_batches = lesser(options_.pool_batches, ceil_div(data.size(), 4 * largest_.rows));
+  }
+
+  BatchShape largest() const override { return largest_; }
+  Index steps_per_epoch() const override { return ceil_div(data_.size(), largest_.rows); }
+
+  Batch batch(Index step) override {
+    if (const Index epoch = step / steps_per_epoch(); epoch != options_.epoch) {
+      options_.epoch = epoch;
+      batches_ = shuffled_batches(keys_, options_);
+    }
+    Batch batch;
+    for (const Index example : batches_[step % steps_per_epoch()]) batch.rows.push_back(data_.row(example));
+    return batch;
+  }
+
+ private:
+  const Dataset& data_;
+  std::vector<Index> keys_;
+  BatchShape largest_;
+  EpochOptions options_;
+  ExampleBatches batches_;
+};
+
+}  // namespace
+
+std::unique_ptr<BatchSource> corpus_source(std::span<const TokenId> corpus, Index rows, Index steps) {
+  return std::make_unique<CorpusSource>(corpus, rows, steps);
+}
+
+std::unique_ptr<BatchSource> example_source(TaskKind task, const Dataset& data, Index rows, std::uint64_t seed) {
+  return std::make_unique<ExampleSource>(task, data, rows, seed);
+}
+
+}  // namespace elman

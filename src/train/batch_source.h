@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+
+#include "train/dataset.h"
+
+namespace elman {
+
+/// Training batches without end. The batch of a step depends on the data, the options and that step alone.
+class BatchSource : public Resource {
+ public:
+  virtual BatchShape largest() const = 0;
+  virtual Index steps_per_epoch() const = 0;
+  /// `step` counts from 0. The batch views the data.
+  virtual Batch batch(Index step) = 0;
+};
+
+/// Walks along `rows` stretches of a text, `steps` tokens at a time, for truncated BPTT. A text that cannot fill such a
+/// batch gets a smaller one. `corpus` must outlive the result.
+std::unique_ptr<BatchSource> corpus_source(std::span<const TokenId> corpus, Index rows, Index steps);
+
+/// Shuffles encoded examples anew in each epoch, and batches those of like length. `data` must outlive the result.
+std::unique_ptr<BatchSource> example_source(TaskKind task, const Dataset& data, Index rows, std::uint64_t seed);
+
+}  // namespace elman

@@ -1,0 +1,108 @@
+#include "train/dataset.h"
+
+#include <utility>
+
+#include "data/conll.h"
+#include "data/labelled_text.h"
+#include "data/pairs.h"
+
+namespace elman {
+namespace {
+
+void read_sentences(const DatasetSource& source, Dataset& data) {
+  const auto read = source.labels == Labels::none ? read_untagged : read_tagged;
+  for (Sentence& sentence : read(data.file, source.options)) {
+    data.examples.push_back(
+        {.words = std::move(sentence.words), .tags = std::move(sentence.tags), .line = sentence.line});
+  }
+}
+
+void read_cases(const DatasetSource& source, Dataset& data) {
+  const Labels labels = source.labels;
+  const SeriesLabels needed = labels == Labels::numbers   ? SeriesLabels::numbers
+                              : labels == Labels::classes ? SeriesLabels::classes
+                                                          : SeriesLabels::none;
+  data.series = read_series(data.file, needed, source.options);
+  if (labels == Labels::as_declared) {
+    if (data.series.labels == SeriesLabels::none)
+      data.series = read_series(data.file, SeriesLabels::classes, source.options);
+    data.numbers = data.series.labels == SeriesLabels::numbers;
+  }
+  for (const Series& series : data.series.cases) {
+    data.examples.push_back({.target = series.label, .value = series.value, .line = series.line});
+  }
+}
+
+void read_texts(const DatasetSource& source, Dataset& data) {
+  for (LabelledText& text : source.labels == Labels::none ? read_unlabelled_text(data.file, source.options)
+                            : data.numbers                ? read_scored_text(data.file, source.options)
+                                           : read_labelled_text(data.file, source.options, source.classes)) {
+    data.examples.push_back(
+        {.input = std::move(text.text), .target = std::move(text.label), .value = text.value, .line = text.line});
+  }
+}
+
+void read_sequences(const DatasetSource& source, Dataset& data) {
+  for (TextPair& pair : source.labels == Labels::none ? read_sources(data.file, source.options)
+                        : source.targets_path.empty() ? read_pairs(data.file, source.options)
+                                                      : read_parallel(data.file, read_text(source.targets_path))) {
+    data.examples.push_back({.input = std::move(pair.source), .target = std::move(pair.target), .line = pair.line});
+  }
+}
+
+}  // namespace
+
+std::string_view name_of(TaskKind task) {
+  constexpr std::array kNames{"lm", "tag", "classify", "seq2seq"};
+  return kNames.at(static_cast<std::size_t>(task));
+}
+
+Sequence Dataset::row(Index example) const {
+  const Example& encoded = examples[example];
+  Sequence view{.tokens = encoded.tokens, .targets = encoded.targets, .value = encoded.standard_value};
+  if (series.channels > 0) view.frames = series.cases[example].frames;
+  return view;
+}
+
+Index Dataset::length(Index example) const {
+  return series.channels > 0 ? series.cases[example].steps : std::ssize(examples[example].tokens);
+}
+
+std::vector<Index> Dataset::length_keys() const {
+  std::vector<Index> keys(size());
+  for (Index i = 0; i < size(); ++i) keys[i] = (length(i) << 31) + std::ssize(examples[i].targets);
+  return keys;
+}
+
+BatchShape Dataset::largest_batch(TaskKind task, Index rows) const {
+  BatchShape shape{.steps = 1, .rows = lesser(rows, size())};
+  for (Index i = 0; i < size(); ++i) {
+    shape.steps = greater(shape.steps, length(i));
+    if (task == TaskKind::seq2seq)
+      shape.target_steps = greater<Index>(shape.target_steps, std::ssize(examples[i].targets) + 1);
+  }
+  return shape;
+}
+
+Dataset read_dataset(TaskKind task, const DatasetSource& source, TextFile bytes) {
+  Dataset data{.file = decode_for(task == TaskKind::lm ? source.unit : Unit::character, std::move(bytes)),
+               .numbers = source.labels == Labels::numbers};
+  if (task == TaskKind::lm) return data;
+  if (task == TaskKind::tag) {
+    read_sentences(source, data);
+  } else if (task == TaskKind::seq2seq) {
+    read_sequences(source, data);
+  } else if (holds_series(data.file, source.options)) {
+    read_cases(source, data);
+  } else {
+    read_texts(source, data);
+  }
+  std::string().swap(data.file.text);
+  return data;
+}
+
+Dataset read_dataset(TaskKind task, const DatasetSource& source) {
+  return read_dataset(task, source, read_bytes(source.path));
+}
+
+}  // namespace elman

@@ -1,0 +1,74 @@
+#pragma once
+
+// A file's examples in one form for every task: first as text, then also as token ids.
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/read_options.h"
+#include "data/series.h"
+#include "data/vocabulary.h"
+#include "model/batch.h"
+
+namespace elman {
+
+enum class TaskKind : std::uint8_t { lm, tag, classify, seq2seq };
+
+inline constexpr std::array kTasks{TaskKind::lm, TaskKind::tag, TaskKind::classify, TaskKind::seq2seq};
+
+std::string_view name_of(TaskKind task);
+
+struct Example {
+  std::string input;                     ///< A text to classify, or a source.
+  std::string target;                    ///< A label, or a target sequence.
+  std::vector<std::string> words, tags;  ///< Of a sentence to tag.
+  double value = 0;                      ///< The label as a number.
+  Index line = 0;
+
+  // What `encode` adds.
+  std::vector<TokenId> tokens, targets;
+  float standard_value = 0;
+};
+
+struct Dataset {
+  TextFile file;                ///< Only a language model keeps the text.
+  std::vector<TokenId> corpus;  ///< That text, encoded.
+  std::vector<Example> examples;
+  SeriesSet series;      ///< If the inputs are series: one case for each example.
+  bool numbers = false;  ///< The labels were read as numbers.
+
+  Index size() const { return std::ssize(examples); }
+  /// A view of an encoded example.
+  Sequence row(Index example) const;
+  Index length(Index example) const;
+  /// A key for each example, which orders them by their input's length and then their target's.
+  std::vector<Index> length_keys() const;
+  /// The least shape that holds any `rows` of the examples.
+  BatchShape largest_batch(TaskKind task, Index rows) const;
+};
+
+/// What a file is expected to hold beside its inputs.
+enum class Labels : std::uint8_t {
+  none,
+  classes,  ///< Labels, tags or target sequences.
+  numbers,
+  as_declared,  ///< Numbers in a file of series whose header says so, else classes.
+};
+
+struct DatasetSource {
+  std::string path;
+  std::string targets_path;  ///< For seq2seq: if given, `path` holds the sources alone, line for line.
+  ReadOptions options;
+  Labels labels = Labels::classes;
+  Unit unit = Unit::character;          ///< Of a language model.
+  const Vocabulary* classes = nullptr;  ///< A trained classifier's, if there is one.
+};
+
+Dataset read_dataset(TaskKind task, const DatasetSource& source);
+/// As above, with the content of `source.path` already read.
+Dataset read_dataset(TaskKind task, const DatasetSource& source, TextFile bytes);
+
+}  // namespace elman

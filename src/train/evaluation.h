@@ -1,0 +1,74 @@
+#pragma once
+
+// A model's outputs for a whole data set, as text, and their scores.
+
+#include <string>
+#include <vector>
+
+#include "data/metrics.h"
+#include "model/network.h"
+#include "train/encoding.h"
+#include "train/fit.h"
+
+namespace elman {
+
+struct InferenceOptions {
+  Precision precision = Precision::fp32;
+  StackOptions stack;
+  Index batch = 0;                     ///< Zero suits it to the data.
+  Feedback feedback = Feedback::free;  ///< For output recurrence: that, or `teacher`.
+  Index beam = 1;
+  float length_penalty = 1;
+  Index max_length = 0;  ///< Of a decoder's output. Zero: the encoding's.
+};
+
+struct Prediction {
+  std::vector<std::string> tags;
+  std::string text;  ///< A label, a number or a target sequence.
+  double value = 0;
+  bool cut_off = false;  ///< A decoder reached the greatest length.
+};
+
+struct Metric {
+  std::string name;  ///< As in `elman eval --json`.
+  double value = 0;
+};
+
+struct Evaluation {
+  std::vector<Metric> metrics;  ///< "loss" comes first.
+  std::vector<ClassRecall> classes;
+  std::vector<Prediction> predictions;  ///< One for each example.
+};
+
+/// Runs a model on data that its encoding has encoded. Both must outlive this.
+class Evaluator {
+ public:
+  Evaluator(const Model& model, const Encoding& encoding, const InferenceOptions& options)
+      : model_(model), encoding_(encoding), options_(options) {}
+
+  /// In the order of the examples, which need no labels.
+  std::vector<Prediction> predict(const Dataset& data) const;
+  Evaluation evaluate(const Dataset& data) const;
+  /// The part of that which needs no search.
+  Validation validate(const Dataset& data) const;
+
+ private:
+  struct Scores {
+    double loss = 0;  ///< The mean.
+    Index targets = 0;
+    std::vector<Prediction> predictions;
+  };
+
+  NetworkOptions network_options(const BatchShape& largest) const;
+  NetworkOptions network_options(const Dataset& data, Index rows_per_example) const;
+  Scores score_corpus(const Dataset& data) const;
+  Scores score_examples(const Dataset& data) const;
+  Scores score(const Dataset& data) const;
+  std::vector<Prediction> translate(const Dataset& data) const;
+
+  const Model& model_;
+  const Encoding& encoding_;
+  InferenceOptions options_;
+};
+
+}  // namespace elman

@@ -1,0 +1,194 @@
+#include "train/model_file.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <utility>
+
+#include "core/fail.h"
+#include "data/unicode.h"
+#include "io/safetensors.h"
+
+namespace elman {
+namespace {
+
+using Metadata = decltype(TensorFile::metadata);
+
+constexpr std::string_view kFormatKey = "elman_format";
+/// Tensors under this prefix are for going on with training, and no part of the model.
+constexpr std::string_view kTrainingPrefix = "training.";
+constexpr Index kLongestOutput = Index{1} << 24;
+
+/// Lists the metadata once, for a Writer and for a Reader. An entry comes after all that decide whether it is there.
+template <class Archive, class Saved>
+void visit_metadata(Archive& archive, Saved& model) {
+  auto& description = model.description;
+  auto& encoding = model.encoding;
+  archive.choice("task", encoding.task, kTasks);
+  archive.choice("architecture", description.architecture, kArchitectures);
+  archive.choice("cell", description.cell, kCells);
+  archive.number("input_width", description.input);
+  archive.number("hidden", description.hidden);
+  archive.number("layers", description.layers);
+  archive.flag("bidirectional", description.bidirectional);
+  archive.number("dropout", description.dropout);
+  archive.number("recurrent_dropout", description.recurrent_dropout);
+  if (archive.has("frame_statistics", encoding.series())) {
+    archive.json("frame_statistics", encoding.frames);
+  } else {
+    archive.choice("unit", encoding.unit, kUnits);
+    archive.json("vocabulary", encoding.inputs);
+  }
+  if (encoding.task == TaskKind::lm) return;
+  if (archive.has("target_statistics", encoding.regression())) {
+    archive.json("target_statistics", encoding.values);
+  } else {
+    archive.json("classes", encoding.outputs);
+  }
+  archive.text("input_column", encoding.input_column);
+  archive.text("target_column", encoding.target_column);
+  if (encoding.task == TaskKind::classify) archive.number("longest_input", encoding.longest_input);
+  if (encoding.task != TaskKind::seq2seq) return;
+  archive.choice("target_unit", encoding.target_unit, kUnits);
+  archive.flag("reverse_source", encoding.reverse_source);
+  archive.number("longest_output", encoding.longest_output);
+}
+
+struct Writer {
+  Metadata& metadata;
+
+  static bool has(std::string_view /*key*/, bool present) { return present; }
+  void text(std::string_view key, std::string_view value) const { metadata.emplace(key, value); }
+  void flag(std::string_view key, bool value) const { text(key, value ? "true" : "false"); }
+  void number(std::string_view key, auto value) const { text(key, fmt::format("{}", value)); }
+  void choice(std::string_view key, auto value, const auto& /*all*/) const { text(key, name_of(value)); }
+  void json(std::string_view key, const auto& value) const { text(key, value.to_json()); }
+};
+
+class Reader {
+ public:
+  explicit Reader(const Metadata& metadata) : metadata_(metadata) {}
+
+  bool has(std::string_view key, bool /*present*/) const { return metadata_.contains(key); }
+  void text(std::string_view key, std::string& value) const { value = at(key); }
+
+  void flag(std::string_view key, bool& value) const {
+    value = at(key) == "true";
+    check(key, value || at(key) == "false");
+  }
+
+  void number(std::string_view key, auto& value) const {
+    const std::string& digits = at(key);
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+    check(key, error == std::errc{} && end == digits.data() + digits.size() && value >= 0);
+  }
+
+  template <class Value>
+  void choice(std::string_view key, Value& value, const auto& all) const {
+    const auto found = std::ranges::find(all, at(key), [](Value candidate) { return name_of(candidate); });
+    check(key, found != all.end());
+    value = *found;
+  }
+
+  template <class Value>
+  void json(std::string_view key, Value& value) const {
+    value = Value::from_json(at(key));
+  }
+
+ private:
+  const std::string& at(std::string_view key) const {
+    const auto found = metadata_.find(key);
+    require(found != metadata_.end(), "its metadata has no \"{}\"", key);
+    return found->second;
+  }
+
+  void check(std::string_view key, bool sound) const { require(sound, "its \"{}\" is {}", key, excerpt(at(key))); }
+
+  const Metadata& metadata_;
+};
+
+bool all_finite(const std::vector<float>& values) {
+  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+}
+
+bool suits_task(const ModelDescription& description, const Encoding& encoding) {
+  const Architecture architecture = description.architecture;
+  if (encoding.task == TaskKind::classify)
+    return architecture == Architecture::final_output && encoding.values.mean.size() <= 1;
+  if (encoding.series() || encoding.regression()) return false;
+  if (encoding.task == TaskKind::lm)
+    return architecture == Architecture::hidden_recurrence && !description.bidirectional;
+  if (encoding.task == TaskKind::tag) {
+    return architecture == Architecture::hidden_recurrence || architecture == Architecture::output_recurrence;
+  }
+  return architecture == Architecture::encoder_decoder && encoding.outputs.specials() == Specials::sequence &&
+         encoding.longest_output >= 1 && encoding.longest_output <= kLongestOutput;
+}
+
+void read_description(const Metadata& metadata, SavedModel& model) {
+  const Reader reader(metadata);
+  visit_metadata(reader, model);
+  Encoding& encoding = model.encoding;
+  if (encoding.task == TaskKind::lm) encoding.outputs = encoding.inputs;
+  apply_encoding(encoding, model.description);
+  require(suits_task(model.description, encoding), "its description does not suit the task {}", name_of(encoding.task));
+  require(encoding.series() || encoding.inputs.size() > encoding.inputs.special_count(), "its vocabulary is empty");
+  require(encoding.regression() || encoding.outputs.size() > 0, "it has no classes");
+}
+
+void take_weights(TensorFile& file, SavedModel& model) {
+  for (const ParameterInfo& info : list_parameters(model.description)) {
+    auto stored = file.tensors.extract(info.name);
+    require(!stored.empty(), "it has no tensor {}", info.name);
+    require(stored.mapped().shape == info.shape, "the shape of {} does not agree with its vocabulary and description",
+            info.name);
+    require(all_finite(stored.mapped().values), "{} holds a value that is not finite", info.name);
+    model.weights[info.name] = std::move(stored.mapped().values);
+  }
+  for (const auto& entry : file.tensors) {
+    require(entry.first.starts_with(kTrainingPrefix), "it has a stray tensor {}", excerpt(entry.first));
+  }
+}
+
+void require_known_format(const std::string& path, const Metadata& metadata) {
+  const auto format = metadata.find(kFormatKey);
+  if (format == metadata.end()) {
+    fail(Error::Kind::bad_input, "{} is not an elman model; give a file that `elman train` wrote", path);
+  }
+  if (format->second == std::to_string(kModelFormat)) return;
+  fail(Error::Kind::unsupported, "{} has model format {}, and this elman reads formats up to {}; use a newer release",
+       path, excerpt(format->second), kModelFormat);
+}
+
+}  // namespace
+
+void save_model(const std::string& path, const SavedModel& model) {
+  TensorFile file;
+  const Writer writer{file.metadata};
+  writer.number(kFormatKey, kModelFormat);
+  visit_metadata(writer, model);
+  for (const ParameterInfo& info : list_parameters(model.description)) {
+    const std::vector<float>& values = model.weights.at(info.name);
+    if (!all_finite(values)) {
+      fail(Error::Kind::failed, "{} is no longer finite, so {} was not written; lower --lr", info.name, path);
+    }
+    file.tensors[info.name] = {info.shape, values};
+  }
+  write_safetensors(path, file);
+}
+
+SavedModel load_model(const std::string& path) {
+  TensorFile file = read_safetensors(path);
+  require_known_format(path, file.metadata);
+  SavedModel model;
+  try {
+    read_description(file.metadata, model);
+    take_weights(file, model);
+  } catch (const Error& error) {
+    if (error.kind() == Error::Kind::bad_input) fail(error.kind(), "{}: {}", path, error.what());
+    fail(Error::Kind::bad_input, "{} is damaged: {}; restore it from a copy, or train it again", path, error.what());
+  }
+  return model;
+}
+
+}  // namespace elman

@@ -1,0 +1,27 @@
+#pragma once
+
+// A trained model as one safetensors file. docs/model-file.md gives the format.
+
+#include <string>
+
+#include "model/parameters.h"
+#include "train/encoding.h"
+
+namespace elman {
+
+/// The newest format: the one that is written. Every older one is still read.
+inline constexpr int kModelFormat = 1;
+
+struct SavedModel {
+  ModelDescription description;
+  Encoding encoding;
+  Weights weights;
+};
+
+/// Replaces `path` atomically. Refuses weights that are not finite, and leaves the path alone then.
+void save_model(const std::string& path, const SavedModel& model);
+
+/// Throws a bad_input Error for a damaged file, and an `unsupported` one for a newer format.
+SavedModel load_model(const std::string& path);
+
+}  // namespace elman
