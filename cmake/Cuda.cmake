@@ -1,7 +1,7 @@
 # Sets ELMAN_HAS_CUDA and, if it is on, enables the language.
 
 set(ELMAN_CUDA_ARCHITECTURES "" CACHE STRING "As in \"80;90a\". Empty: the GPUs present, else all that are supported")
-set(ELMAN_CUDA_FALLBACK_ARCHITECTURES "75;80;90a;90-virtual" CACHE STRING "What to build where there is no GPU")
+set(ELMAN_CUDA_FALLBACK_ARCHITECTURES "75;80;90a;90-virtual" CACHE STRING "What to build where there is no GPU, if any")
 
 set(ELMAN_HAS_CUDA OFF)
 if(NOT ELMAN_CUDA)
@@ -13,7 +13,7 @@ if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE)
   if(NOT ELMAN_CUDA STREQUAL "AUTO")
     message(FATAL_ERROR "ELMAN_CUDA needs the CUDA Toolkit, 12.1 or later: put its nvcc on PATH")
   endif()
-  message(STATUS "No CUDA Toolkit (12.1 or later): building for the CPU only")
+  message(NOTICE "No CUDA Toolkit (12.1 or later): building for the CPU only")
   return()
 endif()
 
@@ -47,7 +47,11 @@ if(NOT CMAKE_CUDA_ARCHITECTURES)
   # sm_90a's PTX runs on Hopper alone, so the default list adds plain sm_90 PTX for newer GPUs.
   set(CMAKE_CUDA_ARCHITECTURES ${ELMAN_CUDA_FALLBACK_ARCHITECTURES})
 endif()
-message(STATUS "CUDA architectures: ${CMAKE_CUDA_ARCHITECTURES}")
+if(NOT CMAKE_CUDA_ARCHITECTURES)
+  message(NOTICE "No GPU is present: building for the CPU only")
+  return()
+endif()
+message(NOTICE "CUDA architectures: ${CMAKE_CUDA_ARCHITECTURES}")
 
 if(NOT CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})

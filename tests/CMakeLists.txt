@@ -1,5 +1,8 @@
 find_package(GTest REQUIRED)
 
+# Tests take far longer to compile than to run.
+add_compile_options($<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-Og>)
+
 # Makes a program of the calling directory's *_test.cpp files, which need no GPU, and registers it as one test.
 function(elman_host_tests name)
   file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)

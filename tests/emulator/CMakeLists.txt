@@ -3,7 +3,7 @@ find_package(Boost REQUIRED CONFIG COMPONENTS context)
 # Has the host compiler build .cu files, and trap on a misaligned access. The frames must fit the fibers' stacks.
 function(elman_emulate_kernels)
   list(FILTER ARGN INCLUDE REGEX "\\.cu$")
-  set(options -Og -fno-strict-aliasing -fsanitize=alignment -fsanitize-undefined-trap-on-error
+  set(options $<$<CONFIG:Release>:-Og> -fno-strict-aliasing -fsanitize=alignment -fsanitize-undefined-trap-on-error
               -Wframe-larger-than=32768)
   set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${options}")
 endfunction()
@@ -19,6 +19,7 @@ elman_emulate_kernels(${cuda_sources})
 add_library(elman_cuda_emulated STATIC
   ${cuda_sources} blas.cpp launch.cpp machine.cpp memory.cpp product.cpp ptx_basics.cpp ptx_cluster.cpp ptx_global.cpp
   ptx_matrix.cpp runtime_api.cpp streams.cpp threads.cpp work_queue.cpp)
+target_compile_options(elman_cuda_emulated PRIVATE $<$<CONFIG:Release>:-O3>)
 # include/ comes first, since its headers take the place of the real ones.
 target_include_directories(elman_cuda_emulated PUBLIC include ${PROJECT_SOURCE_DIR}/kernels ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(elman_cuda_emulated PUBLIC elman_core PRIVATE elman_gpu_plan Boost::context)

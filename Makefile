@@ -1,0 +1,47 @@
+# Short names for the CMake presets. Each target first installs what it lacks, unless ELMAN_INSTALL=no.
+#
+#   make                    the programs, in build/bin
+#   make demo [TEXT=file]   trains a small language model and prints a sample
+#   make test               the tests; LAUNCHER="command" goes before those that run on a GPU
+#   make test-full          the tests, and their long grids
+#   make lint               format and lint checks
+#
+# JOBS limits the cores in use, and CMAKE_FLAGS reaches CMake, as in CMAKE_FLAGS=-DELMAN_CUDA=OFF.
+
+JOBS ?= $(shell nproc 2>/dev/null || echo 2)
+DEMO_SECONDS ?= 30
+# These reach commands through the environment, so that any file name survives.
+override TEXT := $(value TEXT)
+export JOBS LAUNCHER TEXT
+
+.PHONY: all demo test test-full lint clean
+.NOTPARALLEL:
+
+configure = cmake --preset $(1) --log-level=NOTICE $(CMAKE_FLAGS)
+build = cmake --build --preset $(1) --parallel $(JOBS)
+
+all:
+	@scripts/setup build
+	@$(call configure,release)
+	@$(call build,release)
+
+demo:
+	@scripts/demo check "$$TEXT"
+	@scripts/setup build
+	@$(call configure,demo)
+	@$(call build,demo)
+	@scripts/demo run "$$TEXT" $(DEMO_SECONDS)
+
+test test-full:
+	@scripts/setup test
+	@$(call configure,test) -DELMAN_TEST_LAUNCHER="$$LAUNCHER"
+	@$(call build,test)
+	@ctest --preset $@ --parallel $(JOBS)
+
+lint:
+	@scripts/setup test lint
+	@$(call configure,test)
+	@scripts/lint
+
+clean:
+	rm -rf build
