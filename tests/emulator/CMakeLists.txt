@@ -28,4 +28,7 @@ add_executable(elman-emulator-tests)
 target_link_libraries(elman-emulator-tests PRIVATE elman_backend_suite elman_cuda_emulated)
 elman_emulator_test(emulator.h100 h100 elman-emulator-tests)
 
+add_executable(elman-emulated ${PROJECT_SOURCE_DIR}/src/cli/main.cpp)
+target_link_libraries(elman-emulated PRIVATE elman_cli elman_cuda_emulated)
+
 add_subdirectory(self_test)
