@@ -14,6 +14,8 @@
 namespace elman {
 namespace {
 
+using namespace tabular;
+
 constexpr std::array<std::string_view, 10> kConlluColumns{"id",    "form", "lemma",  "upos", "xpos",
                                                           "feats", "head", "deprel", "deps", "misc"};
 constexpr Index kConlluWidth = kConlluColumns.size(), kForm = 1, kUpos = 3;

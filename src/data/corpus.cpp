@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/fail.h"
-#include "core/loss.h"
 
 namespace elman {
 
@@ -45,27 +44,6 @@ std::span<const TokenId> CorpusBatches::window(Index index, Index row) const {
   const auto row_start = [&](Index which) { return which * (targets / rows_) + std::min(which, targets % rows_); };
   const Index first = row_start(row) + index * steps_;
   return ids_.subspan(first, std::min(steps_, row_start(row + 1) - first) + 1);
-}
-
-CorpusBatch CorpusBatches::batch(Index index) const {
-  require(index >= 0 && index < count(), "batch {} is outside a pass of {}", index, count());
-  const Index targets = std::ssize(ids_) - 1;
-  const auto row_start = [&](Index row) { return row * (targets / rows_) + std::min(row, targets % rows_); };
-  CorpusBatch batch{.steps = steps_,
-                    .rows = rows_,
-                    .inputs = std::vector<TokenId>(steps_ * rows_),
-                    .targets = std::vector<TokenId>(steps_ * rows_, kIgnoredTarget)};
-  for (Index row = 0; row < rows_; ++row) {
-    const Index first = row_start(row) + index * steps_;
-    const Index length = std::min(steps_, row_start(row + 1) - first);
-    for (Index step = 0; step < length; ++step) {
-      batch.inputs[step * rows_ + row] = ids_[first + step];
-      batch.targets[step * rows_ + row] = ids_[first + step + 1];
-    }
-    batch.lengths.push_back(static_cast<std::int32_t>(length));
-    batch.tokens += length;
-  }
-  return batch;
 }
 
 }  // namespace elman

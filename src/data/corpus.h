@@ -2,7 +2,6 @@
 
 // A language model's text as token ids, and its batches for truncated BPTT.
 
-#include <cstdint>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -19,16 +18,8 @@ Vocabulary corpus_vocabulary(std::string_view text, Unit unit, Index min_count =
 /// if there are fewer than two tokens, since then nothing can be predicted.
 std::vector<TokenId> encode_corpus(const TextFile& file, Unit unit, const Vocabulary& vocabulary);
 
-struct CorpusBatch {
-  Index steps = 0, rows = 0;
-  std::vector<TokenId> inputs;        ///< [steps, rows]; zero in padding.
-  std::vector<TokenId> targets;       ///< [steps, rows]; kIgnoredTarget in padding.
-  std::vector<std::int32_t> lengths;  ///< [rows]; all `steps`, except in a pass's last batch.
-  Index tokens = 0;                   ///< The sum of the lengths.
-};
-
 /// Cuts a corpus into contiguous rows of nearly equal length and walks along them, so each batch continues the one
-/// before. One pass has every token but the first as a target exactly once. Every batch has the same shape.
+/// before. One pass has every token but the first as a target exactly once.
 class CorpusBatches {
  public:
   /// `ids`, at least two, must outlive this. If they cannot fill one batch, it gets fewer rows, and then fewer steps.
@@ -38,9 +29,8 @@ class CorpusBatches {
   Index steps() const { return steps_; }
   /// Batches in a pass.
   Index count() const;
-  /// Batch 0 starts from a zero state.
-  CorpusBatch batch(Index index) const;
-  /// A row of that batch: all but the last of these ids are its inputs, and all but the first its targets.
+  /// A row of a batch: all but the last of these ids are its inputs, and all but the first its targets. Batch 0 starts
+  /// from a zero state, and only a pass's last batch has shorter rows.
   std::span<const TokenId> window(Index index, Index row) const;
 
  private:

@@ -11,9 +11,10 @@
 namespace elman {
 namespace {
 
-std::vector<LabelledText> read_examples(const TextFile& file, const Wanted& wanted, const ReadOptions& options) {
+std::vector<LabelledText> read_examples(const TextFile& file, const tabular::Wanted& wanted,
+                                        const ReadOptions& options) {
   std::vector<LabelledText> examples;
-  for (Record& record : read_records(file, wanted, options)) {
+  for (tabular::Record& record : tabular::read_records(file, wanted, options)) {
     examples.push_back({.text = std::move(record.input), .label = std::move(record.target), .line = record.line});
   }
   return examples;
@@ -59,7 +60,7 @@ std::vector<LabelledText> read_labelled_text(const TextFile& file, const ReadOpt
 }
 
 std::vector<LabelledText> read_scored_text(const TextFile& file, const ReadOptions& options) {
-  std::vector<LabelledText> examples = read_examples(file, {.targets = Targets::numbers}, options);
+  std::vector<LabelledText> examples = read_examples(file, {.targets = tabular::Targets::numbers}, options);
   const auto with_comma = std::ranges::find_if(examples, shows_decimal_comma);
   for (LabelledText& example : examples) {
     const auto value =

@@ -11,7 +11,8 @@ namespace {
 
 std::vector<TextPair> read_table(const TextFile& file, bool needs_target, const ReadOptions& options) {
   std::vector<TextPair> pairs;
-  for (Record& record : read_records(file, {.targets = Targets::texts, .needs_target = needs_target}, options)) {
+  for (tabular::Record& record :
+       tabular::read_records(file, {.targets = tabular::Targets::texts, .needs_target = needs_target}, options)) {
     pairs.push_back({.source = std::move(record.input), .target = std::move(record.target), .line = record.line});
   }
   return pairs;

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/loss.h"
 #include "data/corpus.h"
 #include "data/random.h"
 
@@ -65,28 +64,22 @@ TEST(Batching, BucketsByLength) {
   EXPECT_LT(padded_size(sorted_batches(lengths, 16), lengths), tokens * 101 / 100);
 }
 
-/// With each token's id equal to its position, a target must be its input plus one.
+/// Each token's id is its position.
 void check_pass(Index size, Index rows, Index steps) {
   std::vector<TokenId> ids(size);
   std::iota(ids.begin(), ids.end(), 0);
   const CorpusBatches batches(ids, rows, steps);
-  std::vector<Index> times_predicted(size), last_target(batches.rows(), -1);
-  Index tokens = 0;
+  std::vector<Index> times_predicted(size);
   for (Index index = 0; index < batches.count(); ++index) {
-    const CorpusBatch batch = batches.batch(index);
-    ASSERT_GT(batch.tokens, 0);
-    tokens += batch.tokens;
-    for (Index cell = 0; cell < batch.steps * batch.rows; ++cell) {
-      const Index row = cell % batch.rows;
-      const bool is_real = cell / batch.rows < batch.lengths[row];
-      ASSERT_EQ(batch.targets[cell], is_real ? batch.inputs[cell] + 1 : kIgnoredTarget);
-      if (!is_real) continue;
-      ASSERT_TRUE(last_target[row] == -1 || last_target[row] == batch.inputs[cell]) << "the row does not continue";
-      last_target[row] = batch.targets[cell];
-      ++times_predicted[batch.targets[cell]];
+    ASSERT_GT(batches.window(index, 0).size(), 1);
+    for (Index row = 0; row < batches.rows(); ++row) {
+      const std::span<const TokenId> window = batches.window(index, row);
+      ASSERT_LE(std::ssize(window), steps + 1);
+      ASSERT_TRUE(index == 0 || batches.window(index - 1, row).back() == window.front()) << "the row does not continue";
+      for (const TokenId target : window.subspan(1)) ++times_predicted[target];
     }
   }
-  EXPECT_EQ(tokens, size - 1);
+  EXPECT_EQ(times_predicted.front(), 0);
   EXPECT_EQ(std::ranges::count(times_predicted, 1), size - 1);
 }
 

@@ -9,7 +9,7 @@
 #include "data/table/header.h"
 #include "data/unicode.h"
 
-namespace elman {
+namespace elman::tabular {
 namespace {
 
 using Column = std::optional<Index>;
@@ -296,4 +296,4 @@ std::vector<Record> read_records(const TextFile& file, const Wanted& wanted, con
   return select_columns(file, split_delimited(file, separator, options), wanted, options);
 }
 
-}  // namespace elman
+}  // namespace elman::tabular

@@ -8,7 +8,7 @@
 #include "data/table/roles.h"
 #include "data/table/table.h"
 
-namespace elman {
+namespace elman::tabular {
 
 struct Record {
   std::string input;   ///< Never empty.
@@ -24,4 +24,4 @@ std::vector<Record> select_columns(const TextFile& file, const Table& table, con
 /// The same from TSV, CSV or JSON Lines or, if no target is needed, from the lines of plain text.
 std::vector<Record> read_records(const TextFile& file, const Wanted& wanted, const ReadOptions& options);
 
-}  // namespace elman
+}  // namespace elman::tabular

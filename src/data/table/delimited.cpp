@@ -7,7 +7,7 @@
 #include "data/tokens.h"
 #include "data/unicode.h"
 
-namespace elman {
+namespace elman::tabular {
 namespace {
 
 constexpr std::size_t kSampleRows = 200;
@@ -207,4 +207,4 @@ Table sample_delimited(const TextFile& file, char separator) {
   return Splitter(file.text, separator, separator != '\t').split(kSampleRows);
 }
 
-}  // namespace elman
+}  // namespace elman::tabular

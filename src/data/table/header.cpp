@@ -7,7 +7,7 @@
 #include "data/numbers.h"
 #include "data/unicode.h"
 
-namespace elman {
+namespace elman::tabular {
 namespace {
 
 constexpr Index kMaxTitleRows = 30;
@@ -179,4 +179,4 @@ std::string list_cells(const Row& row) {
   return row.extent() > kListed ? list + ", ..." : list;
 }
 
-}  // namespace elman
+}  // namespace elman::tabular

@@ -7,7 +7,7 @@
 #include "data/table/roles.h"
 #include "data/table/table.h"
 
-namespace elman {
+namespace elman::tabular {
 
 struct Layout {
   std::span<const Row> title;
@@ -32,4 +32,4 @@ std::vector<Index> columns_named(const Row& header, std::string_view name);
 /// The row's cells in quotes, for a message.
 std::string list_cells(const Row& row);
 
-}  // namespace elman
+}  // namespace elman::tabular

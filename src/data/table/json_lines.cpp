@@ -6,7 +6,7 @@
 #include "data/unicode.h"
 #include "data/vocabulary.h"
 
-namespace elman {
+namespace elman::tabular {
 namespace {
 
 using Json = nlohmann::json;
@@ -89,4 +89,4 @@ Table split_json_lines(const TextFile& file) {
   return table;
 }
 
-}  // namespace elman
+}  // namespace elman::tabular

@@ -2,7 +2,7 @@
 
 #include "data/unicode.h"
 
-namespace elman {
+namespace elman::tabular {
 namespace {
 
 bool lists(std::string_view names, std::string_view cell) {
@@ -44,4 +44,4 @@ bool names_a_language(std::string_view cell) {
       cell);
 }
 
-}  // namespace elman
+}  // namespace elman::tabular

@@ -7,7 +7,7 @@
 
 #include "data/vocabulary.h"
 
-namespace elman {
+namespace elman::tabular {
 
 enum class Targets : std::uint8_t { classes, numbers, texts, tags };
 
@@ -33,4 +33,4 @@ bool names_an_index(std::string_view cell);
 
 bool names_a_language(std::string_view cell);
 
-}  // namespace elman
+}  // namespace elman::tabular

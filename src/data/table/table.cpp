@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-namespace elman {
+namespace elman::tabular {
 
 Index Row::extent() const {
   Index end = width();
@@ -21,4 +21,4 @@ Index usual_width(std::span<const Row> rows, Index min_filled) {
   return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first;
 }
 
-}  // namespace elman
+}  // namespace elman::tabular

@@ -9,7 +9,7 @@
 
 #include "data/read_options.h"
 
-namespace elman {
+namespace elman::tabular {
 
 struct Row {
   std::vector<std::string> cells;  ///< Unquoted and trimmed. At least one is not empty.
@@ -51,4 +51,4 @@ bool looks_like_json_lines(std::string_view text);
 /// A value that is missing, null, a list or an object gives an empty cell.
 Table split_json_lines(const TextFile& file);
 
-}  // namespace elman
+}  // namespace elman::tabular
