@@ -106,7 +106,6 @@ ELMAN_DEVICE int lowest_bit(Word bits) { return __ffs(static_cast<int>(bits)) - 
 ELMAN_DEVICE float as_float(Word bits) { return __uint_as_float(bits); }
 ELMAN_DEVICE Word as_word(float value) { return __float_as_uint(value); }
 
-
 ELMAN_DEVICE Word pack_bf16(float low, float high) {
   Word packed = 0;
 #if ELMAN_ARCH >= 80
@@ -193,17 +192,15 @@ template <int kBytes>
 ELMAN_DEVICE void copy_async(void* shared, const void* global, bool valid = true) {
   if constexpr (kBytes == 16) {
     ELMAN_SM80("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)), "l"(global),
-               "r"(valid ? 16 : 0)
-               : "memory");
+               "r"(valid ? 16 : 0) : "memory");
   } else {
     ELMAN_SM80("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(shared_address(shared)), "l"(global),
-               "r"(valid ? kBytes : 0), "n"(kBytes)
-               : "memory");
+               "r"(valid ? kBytes : 0), "n"(kBytes) : "memory");
   }
 }
 
 /// Closes this thread's current group of copies, which may be empty.
-ELMAN_DEVICE void commit_copies() { ELMAN_SM80("cp.async.commit_group;" ::: "memory"); }
+ELMAN_DEVICE void commit_copies() { ELMAN_SM80("cp.async.commit_group;" :: : "memory"); }
 
 /// Waits for all of this thread's groups but the latest kPending.
 template <int kPending>
@@ -216,29 +213,26 @@ ELMAN_DEVICE void await_copies() {
 /// ldmatrix.x4: lane l gives the address of row l % 8 of matrix l / 8, 16 bytes in shared memory.
 ELMAN_DEVICE Words<4> load_matrices(const void* row) {
   Words<4> m{};
-  ELMAN_SM80("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-             : "=r"(m.at[0]), "=r"(m.at[1]), "=r"(m.at[2]), "=r"(m.at[3])
-             : "r"(shared_address(row))
-             : "memory");
+  ELMAN_SM80("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];" : "=r"(m.at[0]), "=r"(m.at[1]),
+             "=r"(m.at[2]), "=r"(m.at[3]) : "r"(shared_address(row)) : "memory");
   return m;
 }
 
 ELMAN_DEVICE Words<4> load_matrices_transposed(const void* row) {
   Words<4> m{};
-  ELMAN_SM80("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-             : "=r"(m.at[0]), "=r"(m.at[1]), "=r"(m.at[2]), "=r"(m.at[3])
-             : "r"(shared_address(row))
-             : "memory");
+  ELMAN_SM80("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];" : "=r"(m.at[0]), "=r"(m.at[1]),
+             "=r"(m.at[2]), "=r"(m.at[3]) : "r"(shared_address(row)) : "memory");
   return m;
 }
 
 enum class Operand { bf16, f16, tf32 };
 
-#define ELMAN_MMA(shape_and_types)                                                                              \
-  ELMAN_SM80("mma.sync.aligned." shape_and_types ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "          \
-             "{%0, %1, %2, %3};"                                                                                \
-             : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                                                   \
-             : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "r"(b0), "r"(b1))
+#define ELMAN_MMA(shape_and_types)                                                                                 \
+  ELMAN_SM80("mma.sync.aligned." shape_and_types                                                                   \
+             ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "                                                 \
+             "{%0, %1, %2, %3};" : "+f"(c[0]),                                                                     \
+             "+f"(c[1]), "+f"(c[2]), "+f"(c[3]) : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "r"(b0), \
+             "r"(b1))
 
 /// c += a b, for 16 rows, 8 columns and 32 bytes of depth: m16n8k16, or m16n8k8 in tf32.
 template <Operand kOperand>
@@ -252,11 +246,11 @@ ELMAN_DEVICE void mma(float (&c)[4], const Words<4>& a, Word b0, Word b1) {
 
 /// Between this thread's writes to shared memory, asynchronous copies included, and the barrier after which a
 /// warpgroup product reads them.
-ELMAN_DEVICE void fence_for_warpgroup_reads() { ELMAN_SM90A("fence.proxy.async.shared::cta;" ::: "memory"); }
+ELMAN_DEVICE void fence_for_warpgroup_reads() { ELMAN_SM90A("fence.proxy.async.shared::cta;" :: : "memory"); }
 
 /// Before a batch of products, once the accumulators have been written by anything else.
-ELMAN_DEVICE void begin_warpgroup_products() { ELMAN_SM90A("wgmma.fence.sync.aligned;" ::: "memory"); }
-ELMAN_DEVICE void commit_warpgroup_products() { ELMAN_SM90A("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+ELMAN_DEVICE void begin_warpgroup_products() { ELMAN_SM90A("wgmma.fence.sync.aligned;" :: : "memory"); }
+ELMAN_DEVICE void commit_warpgroup_products() { ELMAN_SM90A("wgmma.commit_group.sync.aligned;" :: : "memory"); }
 
 /// Waits for all batches but the latest kPending. Until then their operands must not change, and until none is pending
 /// the accumulators must not be read.
@@ -276,27 +270,26 @@ ELMAN_DEVICE std::uint64_t swizzled_rows_descriptor(const void* shared) {
 }
 
 #define ELMAN_TILE(t) "+f"(c[t][0]), "+f"(c[t][1]), "+f"(c[t][2]), "+f"(c[t][3])
-#define ELMAN_8_TILES(t)                                                                                       \
-  ELMAN_TILE(t), ELMAN_TILE(t + 1), ELMAN_TILE(t + 2), ELMAN_TILE(t + 3), ELMAN_TILE(t + 4), ELMAN_TILE(t + 5), \
-      ELMAN_TILE(t + 6), ELMAN_TILE(t + 7)
-#define ELMAN_FIRST_32                                                                                          \
-  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23, " \
-  "%24, %25, %26, %27, %28, %29, %30, %31"
-#define ELMAN_SECOND_32                                                                                          \
-  "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, %53, " \
-  "%54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define ELMAN_WGMMA(depth_and_types, transposes)                                                                \
-  if constexpr (kTiles == 8) {                                                                                  \
-    ELMAN_SM90A("wgmma.mma_async.sync.aligned.m64n64" depth_and_types " {" ELMAN_FIRST_32                       \
-                "}, %32, %33, 1, 1, 1" transposes ";"                                                           \
-                : ELMAN_8_TILES(0)                                                                              \
-                : "l"(swizzled_rows_descriptor(a)), "l"(swizzled_rows_descriptor(b)));                          \
-  } else {                                                                                                      \
-    ELMAN_SM90A("wgmma.mma_async.sync.aligned.m64n128" depth_and_types " {" ELMAN_FIRST_32 ", " ELMAN_SECOND_32 \
-                "}, %64, %65, 1, 1, 1" transposes ";"                                                           \
-                : ELMAN_8_TILES(0), ELMAN_8_TILES(8)                                                            \
-                : "l"(swizzled_rows_descriptor(a)), "l"(swizzled_rows_descriptor(b)));                          \
+#define ELMAN_TILES_6 ELMAN_TILE(0), ELMAN_TILE(1), ELMAN_TILE(2), ELMAN_TILE(3), ELMAN_TILE(4), ELMAN_TILE(5)
+#define ELMAN_TILES_8 ELMAN_TILES_6, ELMAN_TILE(6), ELMAN_TILE(7)
+#define ELMAN_TILES_12 ELMAN_TILES_8, ELMAN_TILE(8), ELMAN_TILE(9), ELMAN_TILE(10), ELMAN_TILE(11)
+#define ELMAN_TILES_16 ELMAN_TILES_12, ELMAN_TILE(12), ELMAN_TILE(13), ELMAN_TILE(14), ELMAN_TILE(15)
+#define ELMAN_SUMS_6 \
+  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23"
+#define ELMAN_SUMS_8 ELMAN_SUMS_6 ", %24, %25, %26, %27, %28, %29, %30, %31"
+#define ELMAN_SUMS_12 ELMAN_SUMS_8 ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47"
+#define ELMAN_SUMS_16 ELMAN_SUMS_12 ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define ELMAN_WGMMA_OF(tiles, shape_and_types, descriptors, transposes)                                                \
+  if constexpr (kTiles == (tiles)) {                                                                                   \
+    ELMAN_SM90A("wgmma.mma_async.sync.aligned." shape_and_types " {" ELMAN_SUMS_##tiles                                \
+                "}, " descriptors ", 1, 1, 1" transposes ";" : ELMAN_TILES_##tiles : "l"(swizzled_rows_descriptor(a)), \
+                "l"(swizzled_rows_descriptor(b)));                                                                     \
   }
+#define ELMAN_WGMMA(depth_and_types, transposes)                                \
+  {ELMAN_WGMMA_OF(6, "m64n48" depth_and_types, "%24, %25", transposes)          \
+       ELMAN_WGMMA_OF(8, "m64n64" depth_and_types, "%32, %33", transposes)      \
+           ELMAN_WGMMA_OF(12, "m64n96" depth_and_types, "%48, %49", transposes) \
+               ELMAN_WGMMA_OF(16, "m64n128" depth_and_types, "%64, %65", transposes)}
 
 /// Starts c += a b', for 64 rows of `a`, 8 kTiles rows of `b` and 32 bytes of depth.
 ///
@@ -305,7 +298,7 @@ ELMAN_DEVICE std::uint64_t swizzled_rows_descriptor(const void* shared) {
 /// and c[t] is laid out like mma's accumulator for columns 8 t to 8 t + 7.
 template <Operand kOperand, int kTiles>
 ELMAN_DEVICE void warpgroup_mma(float (&c)[kTiles][4], const void* a, const void* b) {
-  static_assert(kTiles == 8 || kTiles == 16);
+  static_assert(kTiles == 6 || kTiles == 8 || kTiles == 12 || kTiles == 16);
   if constexpr (kOperand == Operand::bf16) ELMAN_WGMMA("k16.f32.bf16.bf16", ", 0, 0");
   if constexpr (kOperand == Operand::f16) ELMAN_WGMMA("k16.f32.f16.f16", ", 0, 0");
   if constexpr (kOperand == Operand::tf32) ELMAN_WGMMA("k8.f32.tf32.tf32", "");
@@ -315,7 +308,7 @@ ELMAN_DEVICE void warpgroup_mma(float (&c)[kTiles][4], const void* a, const void
 
 /// A barrier for every thread of the cluster. It holds a GPU-wide fence, so keep it out of loops.
 ELMAN_DEVICE void sync_cluster() {
-  ELMAN_SM90("barrier.cluster.arrive.release;\n\tbarrier.cluster.wait.acquire;" ::: "memory");
+  ELMAN_SM90("barrier.cluster.arrive.release;\n\tbarrier.cluster.wait.acquire;" :: : "memory");
 }
 
 /// The same place in the shared memory of the cluster's block `rank`. Byte offsets may be added to the result.
@@ -334,14 +327,13 @@ using ByteBarrier = std::uint64_t;
 /// By one thread. Nobody may use the barrier before the next sync_cluster.
 ELMAN_DEVICE void init_barrier(ByteBarrier* barrier) {
   ELMAN_SM90("mbarrier.init.shared::cta.b64 [%0], 1;\n\tfence.mbarrier_init.release.cluster;" ::"r"(
-                 shared_address(barrier))
-             : "memory");
+      shared_address(barrier)) : "memory");
 }
 
 /// By one thread, once a phase.
 ELMAN_DEVICE void expect_bytes(ByteBarrier* barrier, Word bytes) {
-  ELMAN_SM90("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(barrier)), "r"(bytes)
-             : "memory");
+  ELMAN_SM90("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(barrier)),
+             "r"(bytes) : "memory");
 }
 
 /// Waits until the current phase's parity is no longer `parity`; then sees the bytes that it counted.
@@ -349,10 +341,9 @@ ELMAN_DEVICE void await_phase(ByteBarrier* barrier, Word parity) {
   Word over = 0;
   do {
     ELMAN_SM90(
-        "{ .reg .pred p; mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, p; }"
-        : "=r"(over)
-        : "r"(shared_address(barrier)), "r"(parity)
-        : "memory");
+        "{ .reg .pred p; mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, p; "
+        "}" : "=r"(over) : "r"(shared_address(barrier)),
+        "r"(parity) : "memory");
   } while (!over);
 }
 
@@ -361,15 +352,13 @@ template <int kCount>
 ELMAN_DEVICE void send(Word peer_data, const Words<kCount>& value, Word peer_barrier) {
   static_assert(kCount == 2 || kCount == 4);
   if constexpr (kCount == 2) {
-    ELMAN_SM90("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.b32 [%0], {%2, %3}, [%1];" ::"r"(
-                   peer_data),
-               "r"(peer_barrier), "r"(value.at[0]), "r"(value.at[1])
-               : "memory");
+    ELMAN_SM90(
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.b32 [%0], {%2, %3}, [%1];" ::"r"(peer_data),
+        "r"(peer_barrier), "r"(value.at[0]), "r"(value.at[1]) : "memory");
   } else {
     ELMAN_SM90("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(
                    peer_data),
-               "r"(peer_barrier), "r"(value.at[0]), "r"(value.at[1]), "r"(value.at[2]), "r"(value.at[3])
-               : "memory");
+               "r"(peer_barrier), "r"(value.at[0]), "r"(value.at[1]), "r"(value.at[2]), "r"(value.at[3]) : "memory");
   }
 }
 

@@ -23,7 +23,7 @@ struct LayerShape {
   Index input = 0, hidden = 0, output = 0;  ///< I, H and R.
   bool projected = false;
   Index rows = 0;   ///< The most in one operation.
-  Index steps = 0;  ///< The length of a typical sequence; it only guides the choice.
+  Index steps = 0;  ///< The most in one operation.
   bool training = true;
   Kernel kernel = Kernel::automatic;
   int side_by_side = 1;  ///< How many such recurrences could run at once, and so should share the device.
@@ -37,6 +37,7 @@ struct LayerPlan {
   std::vector<std::string> reasons;  ///< A line for each candidate: its estimated cost, or why it cannot run.
 
   bool fuses_input = false;   ///< Forward takes x and multiplies by U itself.
+  bool packs_forward = true;  ///< Otherwise only backward needs packed weights.
   Index packed_bytes = 0;     ///< The backend's own copy of the weights, for one pass.
   Index saved_row_bytes = 0;  ///< What forward keeps for backward, per step and row. A multiple of 32.
   Index scratch_bytes = 0;    ///< Private to one operation while it runs.

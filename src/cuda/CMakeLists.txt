@@ -13,6 +13,14 @@ set(sources
     loss_on_chip.cu
     loss_totals.cu
     optimizer.cu
+    recurrent/block_kernels.cu
+    recurrent/cluster_kernels.cu
+    recurrent/fused_step_kernels.cu
+    recurrent/grid_kernels.cu
+    recurrent/layer.cu
+    recurrent/persistent.cpp
+    recurrent/pointwise_kernels.cu
+    recurrent/steps.cu
     runtime.cpp)
 list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set_property(GLOBAL PROPERTY ELMAN_CUDA_SOURCES ${sources})

@@ -45,6 +45,7 @@ class CudaBackend final : public Backend {
 
   Memory allocate(Index bytes) override { return allocate_on(device_, bytes); }
   Memory allocate_staging(Index bytes) override { return allocate_pinned(device_, bytes); }
+  bool can_address(const void* pointer) const override { return addressable_on(device_, pointer); }
   std::unique_ptr<Stream> create_stream(Priority priority) override {
     return std::make_unique<CudaStream>(device_, priority);
   }

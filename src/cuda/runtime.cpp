@@ -90,6 +90,14 @@ Memory allocate_pinned(int device, Index bytes) {
   return {memory, [](void* allocated) { cudaFreeHost(allocated); }};
 }
 
+bool addressable_on(int device, const void* pointer) {
+  const DeviceScope scope(device);
+  cudaPointerAttributes attributes{};
+  check(cudaPointerGetAttributes(&attributes, pointer), "asking where an argument is");
+  return attributes.type == cudaMemoryTypeDevice ? attributes.device == device
+                                                 : attributes.type != cudaMemoryTypeUnregistered;
+}
+
 std::unique_ptr<Event> create_event_on(int device) { return std::make_unique<CudaEvent>(device); }
 
 CudaStream::CudaStream(int device, Priority priority) : device_(device), scratch_(allocate_on(device, kScratchBytes)) {

@@ -30,6 +30,8 @@ class DeviceScope {
 
 Memory allocate_on(int device, Index bytes);
 Memory allocate_pinned(int device, Index bytes);
+/// See Backend::can_address.
+bool addressable_on(int device, const void* pointer);
 std::unique_ptr<Event> create_event_on(int device);
 
 template <auto kDestroy>

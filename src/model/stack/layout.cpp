@@ -65,8 +65,9 @@ Slab Layout::weights(Site site) const {
 }
 
 Slab Layout::packed_weights(Site site, Pass pass) const {
-  return pass == Pass::forward ? bytes(of_cell("packed weights", site), lasting_region(), plan(site).packed_bytes)
-                               : bytes(of_cell("transposed weights", site), Region::workspace, plan(site).packed_bytes);
+  const Index count = plan(site).packed_bytes;
+  if (pass == Pass::backward) return bytes(of_cell("transposed weights", site), Region::workspace, count);
+  return bytes(of_cell("packed weights", site), lasting_region(), plan(site).packs_forward ? count : 0);
 }
 
 Slab Layout::keep_factors(Site site) const {

@@ -1,0 +1,77 @@
+#pragma once
+
+// What the recurrent kernels are launched with. Shapes and meanings are those of core/layer.h.
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+
+#include "core/layer.h"
+#include "gpu_plan/persistent_geometry.h"
+
+namespace elman::kernels {
+
+/// A sequence, addressed in bytes. It is absent if `data` is null.
+struct Strided {
+  std::byte* data = nullptr;
+  Index step_bytes = 0, row_bytes = 0;
+
+  ELMAN_HOST_DEVICE std::byte* at(Index step, Index row) const { return data + step * step_bytes + row * row_bytes; }
+};
+
+/// Stands for no step. It is past the end of every row, with room to add one.
+inline constexpr int kNoStep = std::numeric_limits<int>::max() - 1;
+
+struct LayerArguments {
+  Timeline timeline;
+  int hidden = 0;
+  const float* bias = nullptr;
+  const float* keep = nullptr;
+  LayerState state;  ///< Or its gradient.
+  Strided input;     ///< U x going forward, and dy going backward.
+  Strided y, fed;    ///< Forward only.
+  Strided memo;      ///< See Memo. Forward writes it only for gated cells.
+  Strided d_slots;   ///< Backward only.
+};
+
+struct PersistentArguments {
+  LayerArguments layer;
+  const std::byte* matrix = nullptr;  ///< W going forward, and its transpose going backward.
+  BlockLayout block;
+  int team_blocks = 0, block_groups = 0, tile_rows = 0;
+  std::byte* counters = nullptr;  ///< A grid's: kCounterBytes for each team, zeroed.
+  std::byte* exchange = nullptr;  ///< A grid's: two operand buffers for each team.
+};
+
+/// A launch of a step kernel runs the cell at `step`, and the product's neighbouring step is `other`: forward feeds
+/// it, and backward adds up what flows back from it. Either may be kNoStep.
+struct StepArguments {
+  LayerArguments layer;
+  int step = kNoStep, other = kNoStep;
+};
+
+struct PointwiseArguments {
+  StepArguments step;
+  const float* products = nullptr;  ///< [rows, G H] going forward, and [rows, H] going backward; or null for zeros.
+};
+
+/// A stretch of a product's depth: `a` has a row for each of the batch's, and `b` one for each sum.
+struct Factors {
+  const std::byte* a = nullptr;
+  const std::byte* b = nullptr;
+  Index a_row_bytes = 0, b_row_bytes = 0;
+  int depth_bytes = 0;
+};
+
+struct FusedStepArguments {
+  StepArguments step;
+  Factors first, second;  ///< Going forward, x with U and then the fed state with W. The second may be empty.
+};
+
+struct TransposeArguments {
+  const void* from = nullptr;
+  void* to = nullptr;
+  Index rows = 0, columns = 0;  ///< Of `from`; multiples of 32.
+};
+
+}  // namespace elman::kernels

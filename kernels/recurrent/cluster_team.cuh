@@ -1,0 +1,196 @@
+#pragma once
+
+// The blocks of a cluster share W, and hand each step's data over with st.async, counted by an mbarrier: no fence.
+
+#include <type_traits>
+
+#include "recurrent/split_product.cuh"
+
+namespace elman::kernels {
+
+/// A block's place in its cluster, and the two barriers that take turns to count what it receives.
+///
+/// What a block receives in a turn goes to the buffer of the turn's parity. A peer can send for turn t + 2 only once
+/// it has this block's data of turn t + 1, which leaves after a block barrier that follows all reading of turn t.
+class ClusterMember {
+ public:
+  ELMAN_DEVICE int index() const { return ptx::block_x() / arguments_.team_blocks; }
+  ELMAN_DEVICE Seat seat_in(const Tile& tile) const { return seat_of_warp(arguments_, tile, rank_, warp_); }
+  /// No block may exit while a peer can still write to it.
+  static ELMAN_DEVICE void leave() { ptx::sync_cluster(); }
+
+ protected:
+  ELMAN_DEVICE ClusterMember(const PersistentArguments& arguments, int warp)
+      : arguments_(arguments), rank_(ptx::block_x() % arguments.team_blocks), warp_(warp) {}
+
+  /// Nobody may send before every block has started and made its barriers.
+  static ELMAN_DEVICE void join() {
+    if (ptx::thread_index() == 0) {
+      ptx::init_barrier(barrier_at(0));
+      ptx::init_barrier(barrier_at(1));
+    }
+    ptx::sync_cluster();
+  }
+
+  ELMAN_DEVICE int parity() const { return turn_ & 1; }
+  ELMAN_DEVICE void expect(int bytes) const {
+    if (ptx::thread_index() == 0) ptx::expect_bytes(barrier_at(parity()), static_cast<Word>(bytes));
+  }
+  /// `place` is where the value belongs, as an address in this block's own shared memory.
+  template <int kCount>
+  ELMAN_DEVICE void send_to(int peer, const std::byte* place, const Words<kCount>& value) const {
+    ptx::send(ptx::peer_address(place, peer), value, ptx::peer_address(barrier_at(parity()), peer));
+  }
+  ELMAN_DEVICE void await_all() const { ptx::await_phase(barrier_at(parity()), static_cast<Word>(turn_ >> 1 & 1)); }
+  ELMAN_DEVICE void end_turn() { ++turn_; }
+
+  ELMAN_DEVICE std::byte* operand_row(int row) const {
+    const BlockLayout& block = arguments_.block;
+    return ptx::shared_memory() + (block.operand_at + operand_row_offset(row, block.operand_pitch)) +
+           parity() * block.operand_bytes;
+  }
+
+  const PersistentArguments& arguments_;
+  const int rank_, warp_;
+
+ private:
+  static ELMAN_DEVICE ptx::ByteBarrier* barrier_at(int parity) {
+    return static_cast<ptx::ByteBarrier*>(static_cast<void*>(ptx::shared_memory())) + parity;
+  }
+
+  int turn_ = 0;
+};
+
+/// Every block gets the whole operand, and multiplies it by the rows of its own units.
+///
+/// Sync: one mbarrier wait and one block barrier a step. The partial sums need only one buffer: the wait includes the
+/// block's own operand, which its items send after they have read them.
+template <class Config>
+class GatheringCluster : public ClusterMember {
+  static_assert(Config::kOperandGates == 1);
+
+ public:
+  ELMAN_DEVICE GatheringCluster(const PersistentArguments& arguments, int warp)
+      : ClusterMember(arguments, warp), product_(arguments, rank_, warp) {
+    join();
+  }
+
+  /// Neighbouring pairs are joined into 16 bytes, and the lanes that then have the same piece share out the peers.
+  ELMAN_DEVICE void publish(const Tile& tile, const Seat& seat, const typename Config::Operands& operands) const {
+    constexpr int kPairWords = Config::kUnitBytes / 2, kPairs = 4 / kPairWords;
+    if (!seat.taken) return;
+    const int share = lane_index() >> 2 & (kPairs - 1), first_lane = lane_index() - 4 * share;
+    Words<4> piece;
+    ELMAN_UNROLL
+    for (int word = 0; word < 4; ++word) {
+      piece.at[word] = ptx::shuffle(operands[0][0][0].at[word % kPairWords], first_lane + 4 * (word / kPairWords));
+    }
+    if (seat.row < tile.rows) {
+      const std::byte* place = operand_row(seat.row) + (seat.unit - 2 * share) * Config::kUnitBytes;
+      ELMAN_NO_UNROLL
+      for (int peer = share; peer < arguments_.team_blocks; peer += kPairs) send_to(peer, place, piece);
+    }
+    expect(tile.rows * arguments_.layer.hidden * Config::kUnitBytes);
+  }
+
+  ELMAN_DEVICE void multiply(const Tile& tile) const {
+    if (product_.idle()) return;
+    await_all();
+    product_.multiply(
+        tile.rows, [&](int row) { return operand_row(row); }, [](const std::byte* at) { return load<Words<4>>(at); });
+  }
+
+  ELMAN_DEVICE void add_products(const Tile& /*tile*/, const Seat& seat, typename Config::Sums& sums) {
+    product_.add_to(seat, sums);
+    end_turn();
+  }
+
+ private:
+  SplitProduct<Config> product_;
+};
+
+/// Every block multiplies its own units' gate gradients by their part of W, and sends each unit's partial sum to the
+/// block that owns it.
+///
+/// Sync: one block barrier and one mbarrier wait a step. A block's items can have all their sums while some of its
+/// warps still read the operand, so that has two buffers too.
+template <class Config>
+class ScatteringCluster : public ClusterMember {
+ public:
+  ELMAN_DEVICE ScatteringCluster(const PersistentArguments& arguments, int warp) : ClusterMember(arguments, warp) {
+    const BlockLayout& block = arguments.block;
+    const int hidden = arguments.layer.hidden, gate_bytes = hidden * Config::kUnitBytes;
+    const int first_unit = warp * Config::kWarpGroups * kGroupUnits;
+    matrix_.load_from(block, warp, first_unit < hidden ? block.depth_spans : 0, [&](int fragment, int odd, int span) {
+      const int depth = span * kSpanBytes + lane_depth_bytes();
+      const int gate = depth / own_bytes(), column = rank_ * own_bytes() + depth % own_bytes();
+      const int unit = first_unit + fragment * kGroupUnits + lane_unit() + odd;
+      if (gate >= Config::kOperandGates || column >= gate_bytes || unit >= hidden) return Words<4>{};
+      return load<Words<4>>(arguments.matrix + ((unit * Config::kOperandGates + gate) * gate_bytes + column));
+    });
+    // Where W was padded with zeros, nobody writes the operand.
+    for (int at = 16 * ptx::thread_index(); at < 2 * block.operand_bytes; at += 16 * ptx::block_threads()) {
+      store(ptx::shared_memory() + block.operand_at + at, Words<4>{});
+    }
+    join();
+  }
+
+  ELMAN_DEVICE void publish(const Tile& tile, const Seat& seat, const typename Config::Operands& operands) const {
+    if (seat.taken && seat.row < tile.rows) {
+      std::byte* row = operand_row(seat.row) + (seat.unit * Config::kUnitBytes - rank_ * own_bytes());
+      ELMAN_UNROLL
+      for (int gate = 0; gate < Config::kOperandGates; ++gate) store(row + gate * own_bytes(), operands[0][0][gate]);
+    }
+    const int units = arguments_.block_groups * kGroupUnits;
+    expect(arguments_.team_blocks * tile.rows * lesser(units, arguments_.layer.hidden - rank_ * units) * 4);
+  }
+
+  ELMAN_DEVICE void multiply(const Tile& tile) const {
+    ptx::sync_block();
+    if (matrix_.empty()) return;
+    const int groups = arguments_.block_groups, first_group = warp_ * Config::kWarpGroups;
+    const std::byte* inbox = inboxes() + rank_ * arguments_.block.partials_bytes + lane_partial_offset();
+    ELMAN_NO_UNROLL
+    for (int first = 0; first < tile.rows; first += kProductRows, inbox += 2 * groups * kPartialBytes) {
+      const std::byte* operand = operand_row(first + lane_operand_row(tile.rows - first)) + lane_depth_bytes();
+      float sums[Config::kFragments][4] = {};
+      matrix_.multiply(sums, [&](int span) { return load<Words<4>>(operand + span * kSpanBytes); });
+      int owner = first_group / groups, group = first_group % groups;
+      ELMAN_UNROLL
+      for (int fragment = 0; fragment < Config::kFragments; ++fragment) {
+        if ((first_group + fragment) * kGroupUnits >= arguments_.layer.hidden) break;
+        ELMAN_UNROLL
+        for (int quad = 0; quad < 2; ++quad) {
+          if (first + quad * kQuadRows + lane_row() >= tile.rows) continue;
+          send_to(owner, inbox + (quad * groups + group) * kPartialBytes, partial_of(sums[fragment], quad));
+        }
+        if (++group == groups) group = 0, ++owner;
+      }
+    }
+  }
+
+  ELMAN_DEVICE void add_products(const Tile& /*tile*/, const Seat& seat, typename Config::Sums& sums) {
+    if (seat.taken) {
+      await_all();
+      add_partials(inboxes(), arguments_.block.partials_bytes, arguments_.team_blocks, warp_, sums[0][0]);
+    }
+    end_turn();
+  }
+
+ private:
+  /// The block's share of one gate, in a row.
+  ELMAN_DEVICE int own_bytes() const { return arguments_.block_groups * kGroupUnits * Config::kUnitBytes; }
+
+  /// This turn's partial sums, a set from each block.
+  ELMAN_DEVICE const std::byte* inboxes() const {
+    const BlockLayout& block = arguments_.block;
+    return ptx::shared_memory() + block.partials_at + parity() * arguments_.team_blocks * block.partials_bytes;
+  }
+
+  ResidentMatrix<Config> matrix_;
+};
+
+template <class Config>
+using ClusterTeam = std::conditional_t<Config::kScatters, ScatteringCluster<Config>, GatheringCluster<Config>>;
+
+}  // namespace elman::kernels

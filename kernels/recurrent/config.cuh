@@ -1,0 +1,70 @@
+#pragma once
+
+// The constants of one persistent kernel, and the lanes' places. The terms are those of persistent_geometry.h.
+
+#include "cells.cuh"
+#include "recurrent/arguments.h"
+
+namespace elman::kernels {
+
+template <Kernel kWhichTeam, int kVariant, class CellPolicy, class ElementFormat, Pass kWhichPass>
+struct PersistentConfig {
+  using Cell = CellPolicy;
+  using Format = ElementFormat;
+  static constexpr Kernel kTeam = kWhichTeam;
+  static constexpr bool kForward = kWhichPass == Pass::forward;
+  static constexpr bool kScatters = scatters(kTeam, Cell::kCell, kWhichPass);
+
+  static constexpr RegisterTile kTile = register_tile(kTeam, kVariant, Cell::kCell, kWhichPass);
+  static constexpr int kThreads = kTile.threads, kBlocksPerSm = kTile.blocks_per_sm;
+  static constexpr int kWarpGroups = kTile.groups, kFragments = kTile.fragments, kSpans = kTile.spans;
+  static constexpr int kSpansInFlight = spans_in_flight(kTile);
+
+  /// A thread's items. In `block` they are wherever its accumulators are; elsewhere it has at most one.
+  static constexpr int kQuads = kTeam == Kernel::block ? 2 : 1, kGroups = kTeam == Kernel::block ? kWarpGroups : 1;
+  static constexpr int kRingDepth = ring_depth(kTeam);
+  static constexpr int kRingItemBytes = ring_item_bytes(Cell::kCell, kElementBytes<Format>, kWhichPass);
+
+  /// For each unit, forward multiplies one value into G sums, and backward G values into one sum.
+  static constexpr int kOperandGates = kForward ? 1 : Cell::kGates, kSumGates = kForward ? Cell::kGates : 1;
+  static constexpr int kUnitBytes = kElementBytes<Format>;
+  using Pair = Packed<Format, 2>;
+  using Operands = Pair[kQuads][kGroups][kOperandGates];
+  using Sums = float[kQuads][kGroups][kSumGates][2];
+};
+
+ELMAN_DEVICE int lane_index() { return static_cast<int>(static_cast<Word>(ptx::thread_index()) % kWarpLanes); }
+/// Through a shuffle, so that the compiler knows it to be the same in every lane.
+ELMAN_DEVICE int warp_index() { return ptx::shuffle(ptx::thread_index() / kWarpLanes, 0); }
+
+/// A lane's item within its warp's. The products' rows and columns are permuted so that its accumulators are exactly
+/// this item in two quads: row g of a fragment is unit 2 g, and row g + 8 unit 2 g + 1; column 2 q is row q of the
+/// batch, and column 2 q + 1 row q + 4.
+ELMAN_DEVICE int lane_row() { return lane_index() & 3; }
+ELMAN_DEVICE int lane_unit() { return lane_index() >> 2 << 1; }
+
+/// The 16 bytes of each span, of W and of the operand alike, that a lane gives to the products.
+ELMAN_DEVICE int lane_depth_bytes() { return 16 * (lane_index() & 3); }
+
+/// The row of the operand that a lane gives to a product of `rows` rows. Columns are independent, so those that have
+/// no row repeat one that their neighbours read anyway.
+ELMAN_DEVICE int lane_operand_row(int rows) {
+  const int low = lane_index() >> 3, row = low + (lane_index() & kQuadRows);
+  return row < rows ? row : low < rows ? low : 0;
+}
+
+/// The rows that a team takes through the sequence together.
+struct Tile {
+  Index first_row = 0;
+  int rows = 0;
+  int steps = 0;  ///< Up to the end of its longest row.
+};
+
+/// Where a thread's first item is. The others are whole quads and groups further on.
+struct Seat {
+  bool taken = false;  ///< Whether the warp has any item.
+  int row = 0;         ///< In the tile.
+  int unit = 0;
+};
+
+}  // namespace elman::kernels

@@ -1,0 +1,75 @@
+#pragma once
+
+// The time loop of every persistent kernel: all cells, both passes, and the three kinds of team.
+
+#include <type_traits>
+
+#include "recurrent/backward_items.cuh"
+#include "recurrent/forward_items.cuh"
+
+namespace elman::kernels {
+
+/// Every warp of a team works this out for itself, and gets the same.
+ELMAN_DEVICE Tile tile_at(const PersistentArguments& arguments, Index first_row) {
+  const Timeline& timeline = arguments.layer.timeline;
+  const auto rows = static_cast<int>(lesser<Index>(arguments.tile_rows, timeline.rows - first_row));
+  int steps = 0;
+  ELMAN_NO_UNROLL
+  for (int row = lane_index(); row < rows; row += kWarpLanes) {
+    const Index remaining = timeline.length(first_row + row) - timeline.first_step;
+    steps = static_cast<int>(greater<Index>(steps, lesser(remaining, timeline.steps)));
+  }
+  ELMAN_UNROLL
+  for (int mask = kWarpLanes / 2; mask > 0; mask /= 2) steps = greater(steps, ptx::shuffle_xor(steps, mask));
+  return {first_row, rows, ptx::shuffle(steps, 0)};
+}
+
+/// The critical path runs from `advance` through `publish` and the product back to `advance`. Global memory is touched
+/// only after `publish`, while the operand is on its way, and `prepare` does what it can before the sums are in.
+template <class Config, class Team>
+ELMAN_DEVICE void run_tile(const PersistentArguments& arguments, Team& team, const Tile& tile, int warp) {
+  using Items = std::conditional_t<Config::kForward, ForwardItems<Config>, BackwardItems<Config>>;
+  const Seat seat = team.seat_in(tile);
+  Items items(arguments, tile, seat, warp);
+  typename Items::Outgoing outgoing{};
+  if (seat.taken) items.begin(outgoing);
+  ELMAN_NO_UNROLL
+  for (int turn = 0; turn < tile.steps; ++turn) {
+    team.publish(tile, seat, outgoing.operands);
+    if (seat.taken) items.access_memory(turn, outgoing);
+    team.multiply(tile);
+    // Both start afresh, so that no register is held for them during the product.
+    typename Items::Incoming incoming{};
+    if (seat.taken) items.prepare(turn, incoming);
+    team.add_products(tile, seat, incoming.sums);
+    outgoing = {};
+    if (seat.taken) items.advance(turn, incoming, outgoing);
+  }
+  if (seat.taken) items.finish(outgoing);
+}
+
+/// Runs all the steps of a layer's pass in one launch, so that W leaves global memory only once.
+///
+/// Work:     see persistent_geometry.h. A tile stops at its own longest row, and then fills the padding with zeros.
+/// Sync:     see the team. Teams never wait for each other.
+/// Numerics: sums are fp32 and in a fixed order, which does not depend on the batch or on a row's place in it.
+template <class Config, class Team>
+ELMAN_KERNEL(Config::kThreads, Config::kBlocksPerSm)
+persistent_pass(ELMAN_PARAMETER PersistentArguments arguments) {
+  if (ptx::arch() < (Config::kTeam == Kernel::cluster ? 90 : 80)) ptx::trap();
+  const int warp = warp_index();
+  Team team(arguments, warp);
+  Index first_row = Index{team.index()} * arguments.tile_rows;
+  if constexpr (Config::kTeam == Kernel::grid) {
+    // Its blocks must all be resident, so tiles cannot wait their turn as further blocks.
+    ELMAN_NO_UNROLL
+    for (; first_row < arguments.layer.timeline.rows; first_row += Index{ptx::grid_y()} * arguments.tile_rows) {
+      run_tile<Config>(arguments, team, tile_at(arguments, first_row), warp);
+    }
+  } else {
+    run_tile<Config>(arguments, team, tile_at(arguments, first_row), warp);
+  }
+  team.leave();
+}
+
+}  // namespace elman::kernels

@@ -1,0 +1,162 @@
+#pragma once
+
+#include <bit>
+
+#include "recurrent/config.cuh"
+
+namespace elman::kernels {
+
+/// One warp's part of W, read from global memory once: its first spans in registers, the rest in shared memory that
+/// only the loading lane reads back.
+///
+/// Registers cannot be indexed at run time, and a test for each span would keep loads from overlapping. So a depth
+/// short of kSpans is taken by its binary digits, each with a run of registers of its own.
+template <class Config>
+class ResidentMatrix {
+  static constexpr int kFragments = Config::kFragments, kSpans = Config::kSpans, kInFlight = Config::kSpansInFlight;
+  static constexpr int kLongestRun = static_cast<int>(std::bit_floor(unsigned{kSpans - 1}));
+  static_assert(std::bit_ceil(unsigned{kSpans - kLongestRun}) - 1 <= kSpans - kLongestRun,
+                "the runs that can accompany the longest must fit before it");
+  /// A tensor core needs four independent sums to stay busy.
+  static constexpr int kChains = kFragments > 2 ? 1 : 4 / kFragments;
+
+  /// The A operands of a span's two products.
+  struct Fragment {
+    Words<4> half[2];
+  };
+  using Chains = float[kChains][kFragments][4];
+
+ public:
+  /// `piece(fragment, odd, span)` gives the lane's 16 bytes of the row of its even or odd unit.
+  template <class Piece>
+  ELMAN_DEVICE void load_from(const BlockLayout& block, int warp, int spans, Piece piece) {
+    spans_ = spans;
+    shared_ = ptx::shared_memory() + block.weights_at + warp * block.shared_spans * kFragments * kFragmentBytes +
+              16 * lane_index();
+    const auto fetch = [&](int fragment, int span) {
+      const Words<4> even = piece(fragment, 0, span), odd = piece(fragment, 1, span);
+      return Fragment{{{{even.at[0], odd.at[0], even.at[1], odd.at[1]}},  //
+                       {{even.at[2], odd.at[2], even.at[3], odd.at[3]}}}};
+    };
+    ELMAN_NO_UNROLL
+    for (int span = kSpans; span < spans; ++span) {
+      Fragment fetched[kFragments];
+      ELMAN_UNROLL
+      for (int fragment = 0; fragment < kFragments; ++fragment) fetched[fragment] = fetch(fragment, span);
+      ELMAN_UNROLL
+      for (int i = 0; i < 2 * kFragments; ++i) store(in_shared(span, i / 2, i % 2), fetched[i / 2].half[i % 2]);
+    }
+    ELMAN_UNROLL
+    for (int slot = 0; slot < kSpans; ++slot) {
+      const int span = span_in(slot);
+      ELMAN_UNROLL
+      for (int fragment = 0; fragment < kFragments; ++fragment) {
+        registers_[slot][fragment] = span >= 0 ? fetch(fragment, span) : Fragment{};
+      }
+    }
+  }
+
+  ELMAN_DEVICE bool empty() const { return spans_ == 0; }
+
+  /// sums += W operand, where `operand(span)` gives the lane's 16 bytes of its row.
+  template <class Operand>
+  ELMAN_DEVICE void multiply(float (&sums)[kFragments][4], Operand operand) const {
+    Chains chains = {};
+    ELMAN_UNROLL
+    for (int i = 0; i < 4 * kFragments; ++i) chains[0][i / 4][i % 4] = sums[i / 4][i % 4];
+    if (spans_ >= kSpans) {
+      multiply_registers(chains, operand, 0, 0, kSpans);
+      ELMAN_NO_UNROLL
+      for (int first = kSpans; first < spans_; first += kInFlight) multiply_shared(chains, operand, first);
+    } else {
+      ELMAN_UNROLL
+      for (int run = kLongestRun; run > 0; run /= 2) {
+        if (spans_ & run) multiply_registers(chains, operand, first_slot(run), first_span(run), run);
+      }
+    }
+    ELMAN_UNROLL
+    for (int i = 0; i < 4 * kFragments; ++i) {
+      float sum = chains[0][i / 4][i % 4];
+      ELMAN_UNROLL
+      for (int chain = 1; chain < kChains; ++chain) sum += chains[chain][i / 4][i % 4];
+      sums[i / 4][i % 4] = sum;
+    }
+  }
+
+ private:
+  /// The shortest runs come first, so that every depth under kSpans fits.
+  static ELMAN_DEVICE int first_slot(int run) { return run == kLongestRun ? kSpans - run : run - 1; }
+  ELMAN_DEVICE int first_span(int run) const { return spans_ & (run - 1); }
+
+  /// The span that a slot of the registers holds, or -1.
+  ELMAN_DEVICE int span_in(int slot) const {
+    int span = spans_ >= kSpans ? slot : -1;
+    ELMAN_UNROLL
+    for (int run = kLongestRun; run > 0; run /= 2) {
+      const int place = slot - first_slot(run);
+      if (spans_ < kSpans && (spans_ & run) && place >= 0 && place < run) span = first_span(run) + place;
+    }
+    return span;
+  }
+
+  ELMAN_DEVICE std::byte* in_shared(int span, int fragment, int half) const {
+    return shared_ + ((span - kSpans) * kFragments + fragment) * kFragmentBytes + half * (kFragmentBytes / 2);
+  }
+
+  template <class Half>
+  static ELMAN_DEVICE void multiply_span(Chains& chains, int parity, const Words<4>& operand, Half half_of) {
+    ELMAN_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      ELMAN_UNROLL
+      for (int fragment = 0; fragment < kFragments; ++fragment) {
+        ptx::mma<Config::Format::kOperand>(chains[(2 * parity + half) % kChains][fragment], half_of(fragment, half),
+                                           operand.at[2 * half], operand.at[2 * half + 1]);
+      }
+    }
+  }
+
+  template <class Operand>
+  ELMAN_DEVICE void multiply_registers(Chains& chains, Operand operand, int slot, int span, int count) const {
+    Words<4> loaded[kInFlight];
+    ELMAN_UNROLL
+    for (int i = 0; i < kSpans + kInFlight; ++i) {
+      const int due = i - kInFlight;
+      if (due >= 0 && due < count) {
+        multiply_span(chains, due % 2, loaded[i % kInFlight],
+                      [&](int fragment, int half) { return registers_[slot + due][fragment].half[half]; });
+      }
+      if (i < count) loaded[i % kInFlight] = operand(span + i);
+    }
+  }
+
+  template <class Operand>
+  ELMAN_DEVICE void multiply_shared(Chains& chains, Operand operand, int first) const {
+    Words<4> loaded[kInFlight];
+    ELMAN_UNROLL
+    for (int i = 0; i < kInFlight; ++i) loaded[i] = operand(lesser(first + i, spans_ - 1));
+    ELMAN_UNROLL
+    for (int i = 0; i < kInFlight; ++i) {
+      if (first + i >= spans_) break;
+      multiply_span(chains, i % 2, loaded[i],
+                    [&](int fragment, int half) { return load<Words<4>>(in_shared(first + i, fragment, half)); });
+    }
+  }
+
+  Fragment registers_[kSpans][kFragments];
+  std::byte* shared_ = nullptr;
+  int spans_ = 0;
+};
+
+/// Loads, for the warp's groups from `first_unit` on, `spans` spans of all their rows from `first_span` on.
+template <class Config>
+ELMAN_DEVICE void load_rows(ResidentMatrix<Config>& matrix, const PersistentArguments& arguments, int warp,
+                            int first_unit, int first_span, int spans) {
+  const int hidden = arguments.layer.hidden, row_bytes = arguments.block.depth_spans * kSpanBytes;
+  const int origin = (first_unit + lane_unit()) * row_bytes + first_span * kSpanBytes + lane_depth_bytes();
+  matrix.load_from(arguments.block, warp, spans, [&](int fragment, int odd, int span) {
+    const int row = fragment % Config::kSumGates * hidden + fragment / Config::kSumGates * kGroupUnits + odd;
+    return load<Words<4>>(arguments.matrix + (origin + row * row_bytes) + span * kSpanBytes);
+  });
+}
+
+}  // namespace elman::kernels

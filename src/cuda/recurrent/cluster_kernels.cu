@@ -1,0 +1,10 @@
+#include "cuda/recurrent/persistent_family.cuh"
+#include "recurrent/cluster_team.cuh"
+
+namespace elman::cuda {
+
+PersistentKernel cluster_kernel(const Instance& instance) {
+  return select_tensor_core_kernel<PersistentFamily<Kernel::cluster, kernels::ClusterTeam>>(instance);
+}
+
+}  // namespace elman::cuda

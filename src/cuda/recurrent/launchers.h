@@ -1,0 +1,24 @@
+#pragma once
+
+// How each kind of kernel runs a layer's operation.
+
+#include "cuda/recurrent/instances.h"
+#include "cuda/runtime.h"
+
+namespace elman::cuda {
+
+/// An absent tensor gives an absent sequence.
+inline kernels::Strided strided(const Tensor& tensor) {
+  return {static_cast<std::byte*>(tensor.data), tensor.step_stride * size_of(tensor.type),
+          tensor.row_stride * size_of(tensor.type)};
+}
+
+/// `matrix` is W going forward, and its transpose going backward.
+void run_persistent(const LayerPlan& plan, Pass pass, const kernels::LayerArguments& layer, const void* matrix,
+                    void* scratch, CudaStream& stream);
+
+void run_steps(const LayerPlan& plan, const LayerForwardOp& op, kernels::LayerArguments layer, CudaStream& stream);
+void run_steps(const LayerPlan& plan, const LayerBackwardOp& op, const kernels::LayerArguments& layer,
+               CudaStream& stream);
+
+}  // namespace elman::cuda

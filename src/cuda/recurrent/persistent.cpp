@@ -1,0 +1,48 @@
+#include "cuda/launch.h"
+#include "cuda/recurrence.h"
+#include "cuda/recurrent/launchers.h"
+
+namespace elman::cuda {
+
+void count_resident_clusters(int device, GpuModel& gpu) {
+  if (gpu.arch < 90) return;
+  const PersistentKernel kernel = cluster_kernel({Cell::tanh, Precision::bf16});
+  for (int size = 1; size <= kLargestCluster; ++size) {
+    // All the shared memory gives each block an SM to itself.
+    const LaunchShape shape{.blocks_x = size, .threads = 256, .shared_bytes = gpu.shared_bytes, .cluster_blocks = size};
+    gpu.resident_clusters.at(size) = resident_blocks(kernel, shape, device) / size;
+  }
+}
+
+void run_persistent(const LayerPlan& plan, Pass pass, const kernels::LayerArguments& layer, const void* matrix,
+                    void* scratch, CudaStream& stream) {
+  const auto& geometry = std::any_cast<const PersistentGeometry&>(plan.geometry);
+  const BlockLayout& block = geometry.layout(pass);
+  const Index rows = layer.timeline.rows;
+  const auto tile_rows = static_cast<int>(lesser<Index>(geometry.tile_rows, ceil_div(rows, geometry.teams)));
+  const Index tiles = ceil_div(rows, tile_rows);
+  kernels::PersistentArguments arguments{.layer = layer,
+                                         .matrix = static_cast<const std::byte*>(matrix),
+                                         .block = block,
+                                         .team_blocks = geometry.team_blocks,
+                                         .block_groups = geometry.block_groups,
+                                         .tile_rows = tile_rows};
+  LaunchShape shape{.blocks_x = tiles * geometry.team_blocks,
+                    .threads = 32 * block.warps,
+                    .shared_bytes = block.shared_bytes,
+                    .cluster_blocks = plan.kernel == Kernel::cluster ? geometry.team_blocks : 0};
+  if (plan.kernel == Kernel::grid) {
+    shape.blocks_x = geometry.team_blocks;
+    shape.blocks_y = lesser(tiles, geometry.teams);
+    shape.cooperative = true;
+    arguments.counters = static_cast<std::byte*>(scratch);
+    arguments.exchange = arguments.counters + geometry.teams * kCounterBytes;
+    stream.fill_bytes(arguments.counters, 0, shape.blocks_y * kCounterBytes);
+  }
+  const auto family = plan.kernel == Kernel::block     ? block_kernel
+                      : plan.kernel == Kernel::cluster ? cluster_kernel
+                                                       : grid_kernel;
+  launch(family({plan.shape.cell, plan.shape.precision, pass, geometry.variant}), shape, arguments, stream);
+}
+
+}  // namespace elman::cuda

@@ -1,0 +1,57 @@
+#include "gpu_plan/candidate.h"
+
+namespace elman {
+namespace {
+
+/// Of the peak, in a large product.
+constexpr double kLibraryEfficiency = 0.7;
+
+double transfer_microseconds(const GpuModel& gpu, Index bytes) { return real(bytes) / (1e3 * gpu.memory_bytes_per_ns); }
+
+Index saved_row_bytes(const LayerShape& shape) {
+  return gate_count(shape.cell) > 1 ? shape.hidden * (slot_count(shape.cell) * element_bytes(shape) + 4) : 0;
+}
+
+}  // namespace
+
+double flops_per_sm_cycle(const GpuModel& gpu, Precision precision, Instruction instruction) {
+  if (precision == Precision::fp32) return gpu.arch <= 80 ? 128 : 256;
+  // Outside the data-centre chips, sums in fp32 halve the tensor cores' rate.
+  const bool data_centre = gpu.arch == 80 || (gpu.arch >= 90 && gpu.shared_bytes > (Index{128} << 10));
+  const double flops = !data_centre ? 512 : gpu.arch == 80 ? 2048 : instruction == Instruction::best ? 4096 : 2680;
+  return precision == Precision::tf32 ? flops / 2 : flops;
+}
+
+double l2_bytes_per_sm_cycle(const GpuModel& gpu, double busy) {
+  const double when_all_busy = gpu.arch >= 90 ? 36 : 20;
+  return lesser(gpu.arch >= 90 ? 82.0 : 64.0, when_all_busy * gpu.multiprocessors / busy);
+}
+
+double traffic_microseconds(const GpuModel& gpu, const LayerShape& shape, Pass pass) {
+  const Index run = shape.hidden * element_bytes(shape);
+  const Index row_bytes = pass == Pass::backward ? (2 + slot_count(shape.cell)) * run + saved_row_bytes(shape)
+                          : shape.training       ? 2 * run + saved_row_bytes(shape)
+                                                 : run;
+  return transfer_microseconds(gpu, shape.rows * row_bytes);
+}
+
+double input_term_microseconds(const GpuModel& gpu, const LayerShape& shape) {
+  const Index sums = shape.rows * gate_count(shape.cell) * shape.hidden;
+  const double rate =
+      kLibraryEfficiency * gpu.multiprocessors * flops_per_sm_cycle(gpu, shape.precision, Instruction::best);
+  const double one_way = transfer_microseconds(gpu, sums * element_bytes(shape));
+  return greater(microseconds_of(gpu, 2 * real(sums * shape.input) / rate), one_way) + one_way;
+}
+
+LayerPlan blank_plan(const LayerShape& shape, Kernel kernel) {
+  const Index matrix_bytes = gate_count(shape.cell) * shape.hidden * shape.output * element_bytes(shape);
+  return {.shape = shape,
+          .kernel = kernel,
+          .fuses_input = kernel == Kernel::fused_step,
+          .packs_forward = false,
+          .packed_bytes = kernel == Kernel::plain_step ? 0 : matrix_bytes,
+          .saved_row_bytes = saved_row_bytes(shape),
+          .cooperative = kernel == Kernel::grid};
+}
+
+}  // namespace elman

@@ -1,0 +1,220 @@
+// Tries every way to divide a layer among a team's blocks and warps, and keeps the cheapest that fits.
+
+#include <fmt/core.h>
+
+#include <limits>
+
+#include "gpu_plan/candidate.h"
+#include "gpu_plan/persistent_geometry.h"
+
+namespace elman {
+namespace {
+
+// In SM cycles.
+constexpr double kBarrierCycles = 50, kPipelineCycles = 90, kSendCycles = 265, kCounterCycles = 1150, kL2Cycles = 400;
+constexpr double kSharedBytesPerCycle = 128, kSentBytesPerCycle = 18;
+constexpr double kPlainItemCycles = 45, kGatedItemCycles = 120;
+constexpr int kSchedulers = 4;
+/// What holding the whole GPU adds to a cost: other work could have used the SMs that a recurrence leaves idle.
+constexpr double kCrowdingPenalty = 0.1;
+
+/// One pass's step on one block.
+struct PassPlan {
+  BlockLayout layout;
+  double busy_cycles = 0;     ///< These add up if blocks share an SM.
+  double waiting_cycles = 0;  ///< These overlap.
+  double l2_bytes = 0;        ///< Of the operand.
+};
+
+class Search {
+ public:
+  Search(const GpuModel& gpu, const LayerShape& shape, Kernel team)
+      : gpu_(gpu), shape_(shape), team_(team), groups_(static_cast<int>(shape.hidden / kGroupUnits)) {}
+
+  Candidate run() {
+    for (int variant = 0; variant < kTileVariants; ++variant) {
+      const RegisterTile tile = register_tile(team_, variant, shape_.cell, Pass::forward);
+      const int most_groups = lesser(groups_, tile.threads / 32 * (team_ == Kernel::block ? tile.groups : 1));
+      for (int groups = team_ == Kernel::block ? groups_ : tile.groups; groups <= most_groups; groups += tile.groups) {
+        const int quads = team_ == Kernel::block ? 2 : tile.threads / 32 / groups;
+        for (int rows = 1; rows <= lesser<Index>(quads * kQuadRows, shape_.rows); ++rows) {
+          consider({variant, ceil_div(groups_, groups), groups, rows});
+        }
+      }
+    }
+    if (!best_.plan) {
+      best_.refusal = fmt::format("W ({}) is more than {} can hold", describe_bytes(matrix_bytes()),
+                                  team_ == Kernel::block     ? "one block"
+                                  : team_ == Kernel::cluster ? "one cluster"
+                                                             : "the GPU's SMs");
+    }
+    return best_;
+  }
+
+ private:
+  Index matrix_bytes() const { return gate_count(shape_.cell) * shape_.hidden * shape_.hidden * element_bytes(shape_); }
+
+  /// Nothing if the block would have too many warps or too much shared memory.
+  std::optional<BlockLayout> lay_out(const PersistentGeometry& geometry, Pass pass, int splits) const {
+    const RegisterTile tile = register_tile(team_, geometry.variant, shape_.cell, pass);
+    const bool scattering = scatters(team_, shape_.cell, pass), alone = team_ == Kernel::block;
+    const int gates = gate_count(shape_.cell), sum_gates = pass == Pass::forward ? gates : 1;
+    const int depth_groups = gates / sum_gates * (scattering ? geometry.block_groups : groups_);
+    const int sets = ceil_div(scattering ? groups_ : geometry.block_groups, tile.groups);
+    const int quads = ceil_div(geometry.tile_rows, kQuadRows);
+
+    BlockLayout block{.item_warps = alone ? sets : geometry.block_groups * quads,
+                      .depth_spans = ceil_div(depth_groups * kGroupUnits * element_bytes(shape_), kSpanBytes),
+                      .splits = splits};
+    block.warps = greater(sets * splits, block.item_warps);
+    if (32 * block.warps > tile.threads || splits > block.depth_spans) return {};
+    block.shared_spans = greater(ceil_div(block.depth_spans, splits) - tile.spans, 0);
+    const int depth_bytes = block.depth_spans * kSpanBytes;
+    block.operand_pitch = team_ == Kernel::grid ? depth_bytes : round_up(depth_bytes, 128) + 32;
+    block.operand_bytes = round_up(operand_row_offset(geometry.tile_rows, block.operand_pitch), 128);
+    block.partials_bytes = alone ? 0 : block.item_warps * sum_gates * kPartialBytes;
+
+    const int ring_items = 32 * block.item_warps * (alone ? 2 * tile.groups : 1) * ring_depth(team_);
+    block.operand_at = team_ == Kernel::cluster ? 128 : 0;
+    block.partials_at = block.operand_at + (team_ == Kernel::grid ? 0 : 2 * block.operand_bytes);
+    block.ring_at = block.partials_at + (scattering ? 2 * geometry.team_blocks : splits) * block.partials_bytes;
+    block.weights_at = block.ring_at + ring_items * ring_item_bytes(shape_.cell, element_bytes(shape_), pass);
+    block.shared_bytes = block.weights_at + sets * splits * block.shared_spans * tile.fragments * kFragmentBytes;
+    if (block.shared_bytes > gpu_.shared_bytes) return {};
+    return block;
+  }
+
+  PassPlan estimate(const PersistentGeometry& geometry, Pass pass, const BlockLayout& block) const {
+    const RegisterTile tile = register_tile(team_, geometry.variant, shape_.cell, pass);
+    const bool scattering = scatters(team_, shape_.cell, pass);
+    const int warps = ceil_div(scattering ? groups_ : geometry.block_groups, tile.groups) * block.splits;
+    const int spans = ceil_div(block.depth_spans, block.splits), products = ceil_div(geometry.tile_rows, kProductRows);
+    const double fragment_flops = 2.0 * kFragmentBytes / element_bytes(shape_) * kProductRows;
+    const double tensor_cycles = round_up(warps, kSchedulers) * spans * tile.fragments * fragment_flops /
+                                 flops_per_sm_cycle(gpu_, shape_.precision, Instruction::warp_mma);
+    const double shared_cycles =
+        warps * (block.shared_spans * tile.fragments * kFragmentBytes + spans * kProductRows * kSpanBytes) /
+        kSharedBytesPerCycle;
+    const int items = team_ == Kernel::block ? tile.groups * ceil_div(geometry.tile_rows, kQuadRows) : 1;
+    const double item_cycles = ceil_div(block.item_warps, kSchedulers) * items *
+                               (gate_count(shape_.cell) > 1 ? kGatedItemCycles : kPlainItemCycles);
+    const double partial_cycles =
+        2.0 * (scattering ? geometry.team_blocks : block.splits) * block.partials_bytes / kSharedBytesPerCycle;
+
+    PassPlan plan{.layout = block,
+                  .busy_cycles = products * greater(tensor_cycles, shared_cycles) + item_cycles + partial_cycles,
+                  .waiting_cycles = kBarrierCycles + (1 + products) * kPipelineCycles};
+    if (team_ == Kernel::cluster) {
+      const Index sent = geometry.tile_rows * shape_.hidden * (scattering ? 4 : element_bytes(shape_));
+      plan.waiting_cycles += kSendCycles + real(sent) / kSentBytesPerCycle;
+    } else if (team_ == Kernel::grid) {
+      plan.waiting_cycles += kCounterCycles + kL2Cycles * products * ceil_div(spans, spans_in_flight(tile));
+      plan.l2_bytes = geometry.block_groups / tile.groups * geometry.tile_rows * block.depth_spans * kSpanBytes;
+    }
+    return plan;
+  }
+
+  std::optional<PassPlan> plan_pass(const PersistentGeometry& geometry, Pass pass) const {
+    const int most_splits = team_ == Kernel::block || scatters(team_, shape_.cell, pass) ? 1 : 12;
+    const auto cycles = [](const PassPlan& plan) { return plan.busy_cycles + plan.waiting_cycles; };
+    std::optional<PassPlan> best;
+    for (int splits = 1; splits <= most_splits; ++splits) {
+      const std::optional<BlockLayout> layout = lay_out(geometry, pass, splits);
+      if (!layout) continue;
+      const PassPlan plan = estimate(geometry, pass, *layout);
+      if (!best || cycles(plan) < cycles(*best)) best = plan;
+    }
+    return best;
+  }
+
+  Index resident_teams(const PersistentGeometry& geometry) const {
+    if (team_ == Kernel::grid) return gpu_.multiprocessors / geometry.team_blocks;
+    if (team_ == Kernel::cluster) {
+      return geometry.team_blocks <= kLargestCluster ? gpu_.resident_clusters.at(geometry.team_blocks) : 0;
+    }
+    const RegisterTile tile = register_tile(team_, geometry.variant, shape_.cell, Pass::forward);
+    const int shared_bytes = greater(geometry.layouts[0].shared_bytes, geometry.layouts[1].shared_bytes);
+    const Index by_registers = tile.blocks_per_sm * tile.threads / (32 * geometry.layouts[0].warps);
+    return gpu_.multiprocessors * lesser(by_registers, gpu_.shared_bytes / shared_bytes);
+  }
+
+  void consider(PersistentGeometry geometry) {
+    if (team_ != Kernel::block && resident_teams(geometry) == 0) return;
+    std::vector<PassPlan> passes;
+    for (const Pass pass : {Pass::forward, Pass::backward}) {
+      if (pass == Pass::backward && !shape_.training) break;
+      const std::optional<PassPlan> plan = plan_pass(geometry, pass);
+      if (!plan) return;
+      geometry.layouts.at(passes.size()) = plan->layout;
+      passes.push_back(*plan);
+    }
+    const Index resident = resident_teams(geometry), tiles = ceil_div(shape_.rows, geometry.tile_rows);
+    const Index side_by_side = shape_.side_by_side;
+    if (team_ != Kernel::grid) {
+      geometry.teams = lesser(tiles, resident);
+      weigh(geometry, passes, lesser(tiles * side_by_side, resident), ceil_div(tiles * side_by_side, resident));
+      return;
+    }
+    for (Index at_once = 1; at_once <= lesser(side_by_side, resident); ++at_once) {
+      geometry.teams = lesser(tiles, resident / at_once);
+      weigh(geometry, passes, geometry.teams * at_once,
+            ceil_div(tiles, geometry.teams) * ceil_div(side_by_side, at_once));
+    }
+  }
+
+  /// With so many teams at work together, and so many waves of them, for all the recurrences that run side by side.
+  void weigh(const PersistentGeometry& geometry, const std::vector<PassPlan>& passes, Index teams, Index waves) {
+    const Index blocks = teams * geometry.team_blocks, busy = lesser<Index>(blocks, gpu_.multiprocessors);
+    const double l2_rate = l2_bytes_per_sm_cycle(gpu_, real(busy)), sharing = real(ceil_div(blocks, busy));
+    const double start = microseconds_of(gpu_, 4 * kL2Cycles + real(matrix_bytes() / geometry.team_blocks) / l2_rate);
+    const double steps = real(shape_.steps), side_by_side = shape_.side_by_side;
+    double total = side_by_side * steps * input_term_microseconds(gpu_, shape_), forward_step = 0;
+    for (std::size_t pass = 0; pass < passes.size(); ++pass) {
+      const PassPlan& plan = passes[pass];
+      const double cycles =
+          greater(greater(plan.busy_cycles, plan.l2_bytes / l2_rate) + plan.waiting_cycles, sharing * plan.busy_cycles);
+      const double step = microseconds_of(gpu_, cycles);
+      total += kLaunchMicroseconds + greater(real(waves) * (start + steps * step),
+                                             side_by_side * steps * traffic_microseconds(gpu_, shape_, Pass(pass)));
+      if (pass == 0) forward_step = step;
+    }
+    const double score = total * (1 + kCrowdingPenalty * real(busy) / gpu_.multiprocessors);
+    if (score >= best_score_) return;
+    best_score_ = score;
+    best_ = {.plan = describe(geometry, start, forward_step), .microseconds = total};
+  }
+
+  LayerPlan describe(const PersistentGeometry& geometry, double start, double step) const {
+    const Index tiles = ceil_div(shape_.rows, geometry.tile_rows);
+    const BlockLayout& forward = geometry.layout(Pass::forward);
+    LayerPlan plan = blank_plan(shape_, team_);
+    plan.summary = fmt::format("{}: {} x {} blocks of {} threads, tiles of {} rows, W in registers{}", name_of(team_),
+                               geometry.teams, geometry.team_blocks, 32 * forward.warps, geometry.tile_rows,
+                               forward.shared_spans > 0 ? " and shared memory" : "");
+    if (team_ == Kernel::grid) {
+      const int operand_bytes = greater(forward.operand_bytes, geometry.layout(Pass::backward).operand_bytes);
+      plan.scratch_bytes = geometry.teams * (kCounterBytes + 2 * operand_bytes);
+    }
+    plan.multiprocessors = static_cast<int>(lesser<Index>(geometry.teams * geometry.team_blocks, gpu_.multiprocessors));
+    plan.start_microseconds = start;
+    plan.step_microseconds = step * real(ceil_div(tiles, geometry.teams));
+    plan.geometry = geometry;
+    return plan;
+  }
+
+  const GpuModel& gpu_;
+  const LayerShape& shape_;
+  Kernel team_;
+  int groups_;
+  Candidate best_;
+  double best_score_ = std::numeric_limits<double>::infinity();
+};
+
+}  // namespace
+
+Candidate persistent_candidate(const GpuModel& gpu, const LayerShape& shape, Kernel team) {
+  if (team == Kernel::cluster && gpu.arch < 90) return {.refusal = "clusters need sm_90 or later"};
+  return Search(gpu, shape, team).run();
+}
+
+}  // namespace elman

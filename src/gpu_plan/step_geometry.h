@@ -1,0 +1,56 @@
+#pragma once
+
+// The step kernels' tiles and scratch memory. The planner and the kernels both take their numbers from here.
+
+#include <array>
+
+#include "core/arena.h"
+#include "core/layer.h"
+
+namespace elman {
+
+/// The depth of one stage of the pipeline.
+inline constexpr int kStageDepthBytes = 128;
+/// The swizzle of a stage's rows repeats at this distance, and stages start on a multiple of it.
+inline constexpr int kSwizzleBytes = 1024;
+inline constexpr int kStepTileVariants = 2;
+
+struct StepTile {
+  int rows = 0, units = 0;
+  int gates = 1;  ///< Columns for each unit.
+  int stages = 0;
+  int blocks_per_sm = 0;  ///< That the registers are budgeted for.
+
+  constexpr int threads() const { return 2 * rows; }
+  constexpr int stage_bytes() const { return (rows + units * gates) * kStageDepthBytes; }
+  constexpr int shared_bytes() const { return stages * stage_bytes() + kSwizzleBytes; }
+};
+
+constexpr StepTile step_tile(int variant, Cell cell, Pass pass) {
+  const int side = variant == 0 ? 64 : 128, gates = pass == Pass::forward ? gate_count(cell) : 1;
+  return {side, gates > 1 ? side / 4 : side, gates, variant == 0 ? 4 : 3, variant == 0 ? 3 : 2};
+}
+
+struct StepGeometry {
+  std::array<int, 2> variants{};
+
+  int variant(Pass pass) const { return variants.at(static_cast<std::size_t>(pass)); }
+};
+
+struct StepScratch {
+  Tensor fed;                 ///< [2, rows, R], for a forward pass that records nothing.
+  Tensor unprojected;         ///< [rows, H], or its gradient; if the layer projects.
+  float* products = nullptr;  ///< [rows, G H], from cuBLAS.
+  Index bytes = 0;
+};
+
+inline StepScratch carve_step_scratch(const LayerShape& shape, Kernel kernel, Index rows, Arena arena) {
+  const DType type = storage_type(shape.precision);
+  const Index widest = greater(gate_count(shape.cell) * shape.hidden, shape.output);
+  return {.fed = arena.tensor(type, 2, rows, shape.output),
+          .unprojected = arena.tensor(type, 1, rows, shape.projected ? shape.hidden : 0),
+          .products = arena.take<float>(kernel == Kernel::plain_step ? rows * widest : 0),
+          .bytes = arena.bytes()};
+}
+
+}  // namespace elman
