@@ -1,0 +1,81 @@
+#include "train/fit.h"
+
+#include <gtest/gtest.h>
+
+#include <array>
+#include <cmath>
+#include <numbers>
+#include <set>
+
+#include "cpu/open.h"
+#include "train/generation.h"
+
+namespace elman {
+namespace {
+
+TEST(Fit, TheRateDecaysByTheClockUnderATimeLimit) {
+  const auto cpu = open_cpu_backend(1);
+  const ModelDescription description{.vocabulary = 3, .input = 2, .hidden = 2, .classes = 3};
+  Model model(*cpu, description, initial_weights(description, 1));
+  const std::vector<TokenId> corpus{0, 1, 2, 0, 1, 2, 0};
+  const auto source = corpus_source(corpus, 1, 3);
+  Trainer trainer(
+      model, {.network = {.largest = source->largest()}, .optimizer = {.learning_rate = 0.5F, .decay_steps = 1000}});
+
+  // Each batch takes a second.
+  struct SlowSource final : BatchSource {
+    explicit SlowSource(BatchSource& batches) : inner(batches) {}
+    BatchShape largest() const override { return inner.largest(); }
+    Index steps_per_epoch() const override { return inner.steps_per_epoch(); }
+    Batch batch(Index step) override { return ++seconds, inner.batch(step); }
+    BatchSource& inner;
+    double seconds = 100;
+  } slow(*source);
+  std::vector<double> rates;
+  fit(trainer, slow,
+      {.steps = 1000,
+       .time_limit = 8,
+       .observe = [&](const StepRecord& record) { rates.push_back(record.result.learning_rate); },
+       .clock = [&] { return slow.seconds; }});
+  ASSERT_EQ(rates.size(), 8);
+  for (int step = 0; step < 8; ++step)
+    EXPECT_NEAR(rates[step], 0.25 * (1 + std::cos(std::numbers::pi * step / 8)), 1e-6);
+}
+
+TEST(ExampleSource, GivesEveryExampleOnceAnEpochInANewOrderAndAnyStepAgain) {
+  Dataset data;
+  for (TokenId id = 0; id < 50; ++id) data.examples.push_back({.tokens = std::vector<TokenId>(1 + id % 7, id)});
+  const auto source = example_source(TaskKind::classify, data, 4, 1);
+  const auto epoch = [&](Index number) {
+    std::vector<TokenId> ids;
+    for (Index step = 0; step < source->steps_per_epoch(); ++step) {
+      for (const Sequence& row : source->batch(number * source->steps_per_epoch() + step).rows)
+        ids.push_back(row.tokens[0]);
+    }
+    return ids;
+  };
+  const std::vector<TokenId> first = epoch(0);
+  EXPECT_EQ(first.size(), 50);
+  EXPECT_EQ(std::set(first.begin(), first.end()).size(), 50);
+  EXPECT_NE(epoch(1), first);
+  EXPECT_EQ(epoch(0), first);
+}
+
+TEST(Sampling, FollowsTheTemperedSoftmaxOfTheTopTokens) {
+  constexpr int kDraws = 20'000;
+  const std::array logits{std::log(2.0F), 0.0F, std::log(3.0F), -INFINITY};
+  const auto expect_shares = [&](const SamplingOptions& options, const std::array<double, 4>& wanted) {
+    SeededRandom random(1);
+    std::array<double, 4> shares{};
+    for (int draw = 0; draw < kDraws; ++draw) shares.at(sample(logits, options, random)) += 1.0 / kDraws;
+    for (std::size_t token = 0; token < shares.size(); ++token)
+      EXPECT_NEAR(shares[token], wanted[token], wanted[token] == 0 ? 0 : 0.015);
+  };
+  expect_shares({}, {2.0 / 6, 1.0 / 6, 3.0 / 6, 0});
+  expect_shares({.temperature = 0.5}, {4.0 / 14, 1.0 / 14, 9.0 / 14, 0});
+  expect_shares({.top_k = 2}, {0.4, 0, 0.6, 0});
+  expect_shares({.temperature = 1e-30}, {0, 0, 1, 0});
+}
+
+}  // namespace
+}  // namespace elman
