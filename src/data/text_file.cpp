@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <cstring>
 #include <memory>
+#include <utility>
 
 #include "core/fail.h"
 #include "data/unicode.h"
@@ -28,6 +29,12 @@ constexpr std::array kWideEncodings{WideEncoding{"\xff\xfe\0\0"sv, "UTF-32LE"},
                                     WideEncoding{"\0\0\xfe\xff"sv, "UTF-32BE"}, WideEncoding{"\xff\xfe", "UTF-16LE"},
                                     WideEncoding{"\xfe\xff", "UTF-16BE"}};
 constexpr std::string_view kUtf8Mark = "\xef\xbb\xbf";
+
+/// How the files start that people give in place of their text.
+constexpr std::array kContainers{
+    std::pair{"PK\3\4"sv, "a workbook or a zip archive; save the sheet as CSV in UTF-8, or unpack it"},
+    std::pair{"\xd0\xcf\x11\xe0"sv, "a workbook or another Office file; save the sheet as CSV in UTF-8"},
+    std::pair{"\x1f\x8b"sv, "compressed; unpack it with gunzip"}};
 
 /// Also drops a mark at the start of any line, where joining files leaves them.
 std::string with_plain_line_ends(std::string text) {
@@ -73,6 +80,9 @@ void check_utf8(const TextFile& file) {
   const std::string_view text = file.text;
   const std::size_t offset = std::min(find_invalid_utf8(text), text.find('\0'));
   if (offset == std::string_view::npos) return;
+  for (const auto& [signature, remedy] : kContainers) {
+    if (text.starts_with(signature)) fail(Error::Kind::bad_input, "{} is not text but {}", file.name, remedy);
+  }
   const auto byte = static_cast<unsigned char>(text[offset]);
   const std::string cause = byte == 0 ? "a zero byte (binary data, or UTF-16 with no byte-order mark)"
                                       : fmt::format("invalid UTF-8 (0x{:02x})", byte);

@@ -105,6 +105,7 @@ TEST_F(Conll, RefusesWhatIsBroken) {
                    {"a.conll", "a\tX\nb\nc\tX\n", ":2:", "1 field where the table has 2"},
                    {"a.conll", "a\nb\tX\nc\tX\n", ":1:", "1 field where the table has 2"},
                    {"a.conll", "a X\nNew York X\nc X\n", ":2:", "use tabs"},
+                   {"a.txt", "This is prose,\nwith lines\nof all sorts of\nlengths.\n", ":1:", "no table"},
                    {"a.conll", "a\nb\n", ":1:", "needs a word and a tag"}},
                   [](const TextFile& file) { read_tagged(file); });
 }

@@ -203,6 +203,7 @@ TEST_F(Tables, ReadsNumbers) {
 TEST_F(Tables, FindsTheTextWithOrWithoutLabels) {
   const auto expected = ElementsAre("|one, two", "|three, four");
   EXPECT_THAT(texts("standard input", " one, two\n\nthree, four"), expected);
+  EXPECT_THAT(notes, ElementsAre(StartsWith("standard input:2: blank lines")));
   EXPECT_THAT(texts("standard input", "x\tone, two\ny\tthree, four\n"), expected);
   EXPECT_THAT(texts("standard input", "text,label\n\"one, two\",\n\"three, four\",\n"), expected);
   EXPECT_THAT(texts("standard input", "{\"text\":\"one, two\"}\n{\"text\":\"three, four\"}\n"), expected);

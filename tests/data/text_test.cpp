@@ -33,6 +33,8 @@ TEST(TextFile, GivesTheLineAndOffsetOfABadByte) {
                    {"surrogate.txt", "a\xed\xa0\x80", ":1:", "byte offset 1"},
                    {"unmarked.txt", as_utf16("ab").substr(2), ":1:", "UTF-16 with no byte-order mark"},
                    {"odd.txt", as_utf16("a\nb") + "c", ":2:", "invalid UTF-16LE at byte offset 8"},
+                   {"book.xlsx", "PK\3\4\0"s, " is not text", "save the sheet as CSV"},
+                   {"a.gz", "\x1f\x8b", " is not text", "gunzip"},
                    {"binary", all_bytes(), ":1:", "--unit byte"}},
                   [](const TextFile&) {});
 }

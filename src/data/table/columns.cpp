@@ -39,6 +39,7 @@ class Selection {
         layout_(find_layout(file, table, wanted, options)) {
     if (layout_.body.empty()) fail_at(file, top().line, "there are no examples below the header; add some");
     measure();
+    check_is_table();
     choose_columns();
     if (layout_.header == nullptr && options.header == Header::automatic && target_ &&
         starts_with_header(file, layout_.body, input_, *target_, wanted, options)) {
@@ -91,6 +92,17 @@ class Selection {
       const auto is_filled = [&](const Row& row) { return !row.cell(column).empty(); };
       if (is_filled(top()) || std::ranges::any_of(layout_.body, is_filled)) used_.push_back(column);
     }
+  }
+
+  /// Prose would else be refused for whichever of its lines first differs from a chance majority.
+  void check_is_table() const {
+    const Index regular = std::ranges::count(layout_.body, usual_width_, &Row::width);
+    if (layout_.header != nullptr || 2 * regular >= std::ssize(layout_.body)) return;
+    fail_at(
+        file_, table_.rows.front().line,
+        fmt::format("this is no table: split at {}, its lines differ in their number of fields; put a {} and its {} "
+                    "on each line, with a tab between them",
+                    plural_of(table_.separator), input_role_.noun, target_role_.noun));
   }
 
   void choose_columns() {
@@ -249,6 +261,9 @@ std::vector<Record> read_lines(const TextFile& file, const ReadOptions& options)
   for (const Line& line : filled_lines_of(file.text)) {
     records.push_back({.input = std::string(line.text), .line = line.number});
   }
+  const auto gap =
+      std::ranges::adjacent_find(records, [](const Record& a, const Record& b) { return b.line > a.line + 1; });
+  if (gap != records.end()) note_at(file, options, gap->line + 1, "blank lines are passed over, and get no output");
   if (options.header == Header::present && !records.empty()) records.erase(records.begin());
   if (records.empty()) fail_empty(file);
   return records;
