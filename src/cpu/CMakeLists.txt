@@ -13,6 +13,7 @@ add_library(elman_cpu STATIC
   loss.cpp
   matrix.cpp
   optimizer.cpp
+  packed.cpp
   recurrence.cpp
   row_kernels.cpp
   runtime.cpp

@@ -51,29 +51,29 @@ class BackwardLoop : Block<LayerBackwardOp> {
     if (projected) clear(op.d_projected.at<float>(step_, row), outputs);
   }
 
-  HWY_INLINE Vec d_output(Index row, Index column) const {
+  HWY_INLINE Line d_output(Index row, Index column) const {
     return load(op.d_state.h + row * output + column) + load(op.d_y.at<float>(step_, row) + column);
   }
 
   void gather_projected(Index row) const {
     float* d_projected = op.d_projected.at<float>(step_, row);
-    for (Index i = outputs.begin; i < outputs.end; i += kLanes) store(d_output(row, i), d_projected + i);
+    for (Index i = outputs.begin; i < outputs.end; i += kLine) store(d_output(row, i), d_projected + i);
   }
 
   void unproject(Rows tile_rows, Range columns) const {
     Tile tile;
     multiply(by_columns(op.d_projected.step(step_), weights.projection, columns), tile_rows, tile);
     for (std::size_t r = 0; r < tile_rows.size(); ++r) {
-      for (Index i = 0; i < columns.size(); i += kLanes)
+      for (Index i = 0; i < columns.size(); i += kLine)
         apply_cell(tile_rows[r], columns.begin + i, load(tile.of[r] + i));
     }
   }
 
   void differentiate(Index row) const {
-    for (Index unit = units.begin; unit < units.end; unit += kLanes) apply_cell(row, unit, d_output(row, unit));
+    for (Index unit = units.begin; unit < units.end; unit += kLine) apply_cell(row, unit, d_output(row, unit));
   }
 
-  HWY_INLINE void apply_cell(Index row, Index unit, Vec d_h) const {
+  HWY_INLINE void apply_cell(Index row, Index unit, const Line& d_h) const {
     Units u;
     u.h = d_h;
     if constexpr (kCell == Cell::lstm) u.c = load(op.d_state.c + row * hidden + unit);
@@ -103,8 +103,8 @@ class BackwardLoop : Block<LayerBackwardOp> {
     for (std::size_t r = 0; r < tile_rows.size(); ++r) {
       const Index row = tile_rows[r];
       float* d_h = op.d_state.h + row * output;
-      for (Index i = columns.begin; i < columns.end; i += kLanes) {
-        const Vec through_weights = kept(load(tile.of[r] + (i - columns.begin)), row, i);
+      for (Index i = columns.begin; i < columns.end; i += kLine) {
+        const Line through_weights = kept(load(tile.of[r] + (i - columns.begin)), row, i);
         store(kCell == Cell::gru ? load(d_h + i) + through_weights : through_weights, d_h + i);
       }
     }

@@ -53,14 +53,13 @@ struct Block {
     return {live.data(), count};
   }
 
-  /// Where the first of the `count` values that are saved for `unit` lies. The others follow, a line apart.
+  /// Where the `count` lines that are saved for a line of units lie.
   float* saved_at(int count, Index step, Index row, Index unit) const {
-    const Index line = (step * op.timeline.rows + row) * hidden + (unit & -kLine);
-    return static_cast<float*>(op.record.saved) + line * count + (unit & (kLine - 1));
+    return static_cast<float*>(op.record.saved) + ((step * op.timeline.rows + row) * hidden + unit) * count;
   }
 
   /// Applies recurrent dropout.
-  Vec kept(Vec value, Index row, Index column) const {
+  Line kept(const Line& value, Index row, Index column) const {
     return op.keep ? value * load(op.keep + row * output + column) : value;
   }
 

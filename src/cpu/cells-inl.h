@@ -1,4 +1,4 @@
-// The cells' arithmetic on one vector of units. The time loops do all the loading and storing.
+// The cells' arithmetic on one line of units. The time loops do all the loading and storing.
 
 #if defined(ELMAN_CPU_CELLS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef ELMAN_CPU_CELLS_INL_H
@@ -19,13 +19,13 @@ namespace elman::cpu::HWY_NAMESPACE {
 /// `saved` and fills `slots` with their gradients; `h` and `c` are gradients too, which it takes back a step, less what
 /// flows through W. A cell that saves nothing finds its output in saved[0].
 struct Units {
-  Vec slots[4];
-  Vec saved[5];
-  Vec h, c;
+  Line slots[4];
+  Line saved[5];
+  Line h, c;
 };
 
-HWY_INLINE Vec sigmoid_slope(Vec value) { return hn::NegMulAdd(value, value, value); }
-HWY_INLINE Vec tanh_slope(Vec value) { return hn::NegMulAdd(value, value, splat(1)); }
+HWY_INLINE Line sigmoid_slope(const Line& value) { return neg_mul_add(value, value, value); }
+HWY_INLINE Line tanh_slope(const Line& value) { return neg_mul_add(value, value, splat(1)); }
 
 struct Tanh {
   static constexpr Cell kCell = Cell::tanh;
@@ -38,9 +38,9 @@ struct Tanh {
 
 struct Relu {
   static constexpr Cell kCell = Cell::relu;
-  static HWY_INLINE void forward(Units& u) { u.h = at_least(u.slots[0], 0); }
+  static HWY_INLINE void forward(Units& u) { u.h = at_least(u.slots[0], zero()); }
   static HWY_INLINE void backward(Units& u) {
-    u.slots[0] = hn::IfThenElseZero(u.saved[0] > zero(), u.h);
+    u.slots[0] = where_positive(u.saved[0], u.h);
     u.h = zero();
   }
 };
@@ -55,14 +55,14 @@ struct Lstm {
     candidate = tanh(u.slots[2]);
     output = sigmoid(u.slots[3]);
     last_c = u.c;
-    u.c = hn::MulAdd(forget, last_c, input * candidate);
+    u.c = mul_add(forget, last_c, input * candidate);
     u.h = output * tanh(u.c);
   }
 
   static HWY_INLINE void backward(Units& u) {
     const auto& [input, forget, candidate, output, last_c] = u.saved;
-    const Vec squashed = tanh(hn::MulAdd(forget, last_c, input * candidate));
-    const Vec d_c = hn::MulAdd(u.h * output, tanh_slope(squashed), u.c);
+    const Line squashed = tanh(mul_add(forget, last_c, input * candidate));
+    const Line d_c = mul_add(u.h * output, tanh_slope(squashed), u.c);
     u.slots[0] = d_c * candidate * sigmoid_slope(input);
     u.slots[1] = d_c * last_c * sigmoid_slope(forget);
     u.slots[2] = d_c * input * tanh_slope(candidate);
@@ -80,14 +80,14 @@ struct Gru {
     reset = sigmoid(u.slots[0]);
     update = sigmoid(u.slots[1]);
     from_state = u.slots[3];
-    candidate = tanh(hn::MulAdd(reset, from_state, u.slots[2]));
+    candidate = tanh(mul_add(reset, from_state, u.slots[2]));
     gap = u.h - candidate;
-    u.h = hn::MulAdd(update, gap, candidate);
+    u.h = mul_add(update, gap, candidate);
   }
 
   static HWY_INLINE void backward(Units& u) {
     const auto& [reset, update, candidate, from_state, gap] = u.saved;
-    u.slots[2] = hn::NegMulAdd(update, u.h, u.h) * tanh_slope(candidate);
+    u.slots[2] = neg_mul_add(update, u.h, u.h) * tanh_slope(candidate);
     u.slots[3] = u.slots[2] * reset;
     u.slots[0] = u.slots[2] * from_state * sigmoid_slope(reset);
     u.slots[1] = u.h * gap * sigmoid_slope(update);

@@ -59,7 +59,7 @@ class ForwardLoop : Block<LayerForwardOp> {
       if constexpr (kCell == Cell::lstm) clear(op.state.c + row * hidden, units);
     }
     float* fed = fed_.at<float>(0, row);
-    for (Index i = outputs.begin; i < outputs.end; i += kLanes) store(kept(load(h + i), row, i), fed + i);
+    for (Index i = outputs.begin; i < outputs.end; i += kLine) store(kept(load(h + i), row, i), fed + i);
   }
 
   /// A tile holds every gate of its units: one strip of each, or several strips of the only one.
@@ -72,14 +72,27 @@ class ForwardLoop : Block<LayerForwardOp> {
     return product;
   }
 
+  /// Asks for the lines that the cell will touch, which then arrive while the product runs.
+  HWY_INLINE void prefetch(Index row, Range columns) const {
+    for (Index unit = columns.begin; unit < columns.end; unit += kLine) {
+      for (int gate = 0; gate < kGates && !fuses_input_; ++gate) {
+        __builtin_prefetch(op.input.at<float>(step_, row) + gate * hidden + unit);
+      }
+      for (int i = 0; i < kSaved && op.record.saved; ++i)
+        __builtin_prefetch(saved_at(kSaved, step_, row, unit) + i * kLine);
+      if (!projected) __builtin_prefetch(op.record.y.at<float>(step_, row) + unit);
+    }
+  }
+
   void advance(Rows tile_rows, Range columns) const {
+    for (const Index row : tile_rows) prefetch(row, columns);
     Tile from_input, from_state;
     if (fuses_input_) multiply(by_gates(op.input.step(step_), weights.input, columns), tile_rows, from_input);
     multiply(by_gates(fed_, weights.recurrent, columns), tile_rows, from_state);
     for (std::size_t r = 0; r < tile_rows.size(); ++r) {
       const Index row = tile_rows[r];
       const float* input = fuses_input_ ? from_input.of[r] : op.input.at<float>(step_, row) + columns.begin;
-      for (Index i = 0; i < columns.size(); i += kLanes) {
+      for (Index i = 0; i < columns.size(); i += kLine) {
         apply_cell(row, columns.begin + i, input + i, fuses_input_ ? kLine : hidden, from_state.of[r] + i);
       }
     }
@@ -92,8 +105,9 @@ class ForwardLoop : Block<LayerForwardOp> {
       u.slots[slot] = op.weights.bias ? load(op.weights.bias + slot * hidden + unit) : zero();
     }
     for (int gate = 0; gate < kGates; ++gate) {
-      u.slots[gate] += load(from_input + gate * input_gate_stride);
-      u.slots[recurrent_slot(kCell, gate)] += load(from_state + gate * kLine);
+      u.slots[gate] = u.slots[gate] + load(from_input + gate * input_gate_stride);
+      Line& slot = u.slots[recurrent_slot(kCell, gate)];
+      slot = slot + load(from_state + gate * kLine);
     }
     if constexpr (kCell == Cell::gru) u.h = load(op.state.h + row * output + unit);
     if constexpr (kCell == Cell::lstm) u.c = load(op.state.c + row * hidden + unit);
@@ -114,11 +128,11 @@ class ForwardLoop : Block<LayerForwardOp> {
     Tile tile;
     multiply(by_columns(unprojected_, weights.projection, columns), tile_rows, tile);
     for (std::size_t r = 0; r < tile_rows.size(); ++r) {
-      for (Index i = 0; i < columns.size(); i += kLanes) emit(load(tile.of[r] + i), tile_rows[r], columns.begin + i);
+      for (Index i = 0; i < columns.size(); i += kLine) emit(load(tile.of[r] + i), tile_rows[r], columns.begin + i);
     }
   }
 
-  HWY_INLINE void emit(Vec h, Index row, Index column) const {
+  HWY_INLINE void emit(const Line& h, Index row, Index column) const {
     store(h, op.state.h + row * output + column);
     store(h, op.record.y.at<float>(step_, row) + column);
   }

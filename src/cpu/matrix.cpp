@@ -8,6 +8,7 @@
 
 #include "core/fail.h"
 #include "cpu/operations.h"
+#include "cpu/packed.h"
 #include "cpu/row_kernels.h"
 #include "cpu/threads.h"
 
@@ -40,12 +41,15 @@ int row_bands(const Tensor& c, int threads) {
 
 bool multiply_block(const GemmOp& op, Index depth, Range rows, Range columns) {
   if (rows.size() == 0 || columns.size() == 0) return true;
-  const float* a = op.transpose_a ? op.a.at<float>(0, 0) + rows.begin : op.a.at<float>(0, rows.begin);
+  // oneDNN reads a transposed `a` in place, which halves its speed when the rows lie 4 KiB apart, as they do in the
+  // weight gradient of a gated cell with H = 256.
+  if (op.transpose_a) return multiply_transposed(op, rows, columns);
+  const float* a = op.a.at<float>(0, rows.begin);
   const float* b = op.transpose_b ? op.b.at<float>(0, columns.begin) : op.b.at<float>(0, 0) + columns.begin;
   const OneLibraryThread alone;
-  return dnnl_sgemm(op.transpose_a ? 'T' : 'N', op.transpose_b ? 'T' : 'N', rows.size(), columns.size(), depth, 1, a,
-                    leading_dimension(op.a), b, leading_dimension(op.b), op.accumulate ? 1 : 0,
-                    op.c.at<float>(0, rows.begin) + columns.begin, leading_dimension(op.c)) == dnnl_success;
+  return dnnl_sgemm('N', op.transpose_b ? 'T' : 'N', rows.size(), columns.size(), depth, 1, a, leading_dimension(op.a),
+                    b, leading_dimension(op.b), op.accumulate ? 1 : 0, op.c.at<float>(0, rows.begin) + columns.begin,
+                    leading_dimension(op.c)) == dnnl_success;
 }
 
 }  // namespace
@@ -67,8 +71,8 @@ void gemm(const GemmOp& op, int threads) {
     if (!multiply_block(op, depth, rows, columns)) succeeded = false;
   });
   if (!succeeded) {
-    fail(Error::Kind::failed, "oneDNN failed on a {} x {} x {} product; the machine may be out of memory", op.c.rows,
-         op.c.width, depth);
+    fail(Error::Kind::failed, "a {} x {} x {} product failed; the machine may be out of memory", op.c.rows, op.c.width,
+         depth);
   }
 }
 

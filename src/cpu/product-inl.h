@@ -16,7 +16,6 @@ HWY_BEFORE_NAMESPACE();
 namespace elman::cpu::HWY_NAMESPACE {
 
 inline constexpr int kRegisters = HWY_TARGET == HWY_AVX2 ? 16 : 32;
-inline constexpr int kStripVectors = kLine / kLanes;
 inline constexpr int kTileRows = kLanes == 1 ? 2 : 6;
 inline constexpr int kTileStrips = 4;
 inline constexpr Index kTileWidth = kTileStrips * kLine;
@@ -29,38 +28,47 @@ struct alignas(64) Tile {
 
 struct Product {
   const float* left = nullptr;  ///< Row 0 of the left-hand side.
-  Index left_stride = 0;
+  Index left_stride = 0;        ///< From one row to the next.
+  Index left_step = 1;          ///< From one k to the next.
   Index depth = 0;
   const float* strips = nullptr;
   Index strip_stride = 0;
-  int strip_count = 0;  ///< At most kTileStrips.
+  Index strip_count = 0;
   bool accumulate = false;
+};
+
+/// Where a product's rows go, with the strips side by side.
+struct Destination {
+  float* data = nullptr;
+  Index stride = 0;
 };
 
 /// The most strips whose sums for so many rows fit in registers, with the operands of one k.
 constexpr int strips_at_once(int rows) {
   int strips = kTileStrips;
-  while (strips > 1 && rows * strips * kStripVectors + lesser(rows, strips * kStripVectors) >= kRegisters) --strips;
+  while (strips > 1 && rows * strips * kLineVectors + lesser(rows, strips * kLineVectors) >= kRegisters) --strips;
   return strips;
 }
 
 template <int kRows, int kStrips>
-HWY_NOINLINE void multiply_in_registers(const Product& product, const Index* rows, int first_strip, Tile& tile) {
-  constexpr int kVectors = kStrips * kStripVectors;
-  const Index first_column = first_strip * kLine, strip_stride = product.strip_stride;
-  const float* left[kRows];
+HWY_INLINE void multiply_in_registers(const Product& product, const float* const (&left)[kRows], Index strip,
+                                      Destination to) {
+  constexpr int kVectors = kStrips * kLineVectors;
+  float* const out = to.data + strip * kLine;
   Vec sums[kRows][kVectors];
 #pragma GCC unroll 16
   for (int r = 0; r < kRows; ++r) {
-    left[r] = product.left + rows[r] * product.left_stride;
 #pragma GCC unroll 16
     for (int v = 0; v < kVectors; ++v) {
-      sums[r][v] = product.accumulate ? load(&tile.of[r][first_column + v * kLanes]) : zero();
+      sums[r][v] = hn::Zero(Floats());
+      if (v % kLineVectors == 0) __builtin_prefetch(out + r * to.stride + v * kLanes);
     }
   }
-  const float* line = product.strips + first_strip * strip_stride;
-  const Index depth = product.depth;
+  const Index strip_stride = product.strip_stride, step = product.left_step;
+  const float* line = product.strips + strip * strip_stride;
+  const float* const end = line + product.depth * kLine;
   Index k = 0;
+#pragma GCC unroll 2
   do {
     // Whichever operand has fewer vectors stays in registers, and the other passes through one.
     constexpr bool kHoldsRows = kRows < kVectors;
@@ -69,40 +77,49 @@ HWY_NOINLINE void multiply_in_registers(const Product& product, const Index* row
 #pragma GCC unroll 16
       for (int inner = 0; inner < (kHoldsRows ? kRows : kVectors); ++inner) {
         const int r = kHoldsRows ? inner : outer, v = kHoldsRows ? outer : inner;
-        const Vec weights = load(line + v / kStripVectors * strip_stride + v % kStripVectors * kLanes);
-        sums[r][v] = hn::MulAdd(splat(left[r][k]), weights, sums[r][v]);
+        const Vec weights = hn::LoadU(Floats(), line + v / kLineVectors * strip_stride + v % kLineVectors * kLanes);
+        sums[r][v] = hn::MulAdd(hn::Set(Floats(), left[r][k]), weights, sums[r][v]);
       }
     }
+    k += step;
     line += kLine;
-  } while (++k < depth);
+  } while (line != end);
+  const bool accumulate = product.accumulate;
 #pragma GCC unroll 16
   for (int r = 0; r < kRows; ++r) {
 #pragma GCC unroll 16
-    for (int v = 0; v < kVectors; ++v) store(sums[r][v], &tile.of[r][first_column + v * kLanes]);
+    for (int v = 0; v < kVectors; ++v) {
+      float* place = out + r * to.stride + v * kLanes;
+      hn::StoreU(accumulate ? sums[r][v] + hn::LoadU(Floats(), place) : sums[r][v], Floats(), place);
+    }
   }
 }
 
 template <int kRows, int kStrips = strips_at_once(kRows)>
-HWY_INLINE void multiply_strips(const Product& product, const Index* rows, int strip, Tile& tile) {
+HWY_NOINLINE void multiply_strips(const Product& product, const Index* rows, Index strip, Destination to) {
+  const float* left[kRows];
+  for (int r = 0; r < kRows; ++r) left[r] = product.left + rows[r] * product.left_stride;
   for (; strip + kStrips <= product.strip_count; strip += kStrips) {
-    multiply_in_registers<kRows, kStrips>(product, rows, strip, tile);
+    multiply_in_registers<kRows, kStrips>(product, left, strip, to);
   }
-  if constexpr (kStrips > 1) multiply_strips<kRows, kStrips - 1>(product, rows, strip, tile);
+  if constexpr (kStrips > 1) {
+    if (strip < product.strip_count) multiply_strips<kRows, kStrips - 1>(product, rows, strip, to);
+  }
 }
 
-template <int kRows>
-HWY_INLINE void multiply_up_to(const Product& product, Rows rows, Tile& tile) {
+/// Row i of the result is row rows[i] of the left-hand side times the strips. Each sum runs in the order of k, so a
+/// row's bits do not depend on its company.
+template <int kRows = kTileRows>
+HWY_INLINE void multiply(const Product& product, Rows rows, Destination to) {
   if (rows.size() == kRows) {
-    multiply_strips<kRows>(product, rows.data(), 0, tile);
+    multiply_strips<kRows>(product, rows.data(), 0, to);
   } else if constexpr (kRows > 1) {
-    multiply_up_to<kRows - 1>(product, rows, tile);
+    multiply<kRows - 1>(product, rows, to);
   }
 }
 
-/// Row i of the tile gets row rows[i] of the left-hand side times the strips, which lie side by side in it. Each sum
-/// runs in the order of k, so a row's bits do not depend on its company.
 HWY_NOINLINE inline void multiply(const Product& product, Rows rows, Tile& tile) {
-  multiply_up_to<kTileRows>(product, rows, tile);
+  multiply(product, rows, Destination{tile.of[0], kTileWidth});
 }
 
 /// A step of `left` times some neighbouring columns of `right`.
@@ -112,22 +129,22 @@ HWY_INLINE Product by_columns(const Tensor& left, const PackedMatrix& right, Ran
           .depth = right.depth,
           .strips = right.strip(columns.begin),
           .strip_stride = right.depth * kLine,
-          .strip_count = static_cast<int>(columns.size() / kLine)};
+          .strip_count = columns.size() / kLine};
 }
 
 /// Calls `work(rows, columns)` for tiles that cover both, a panel of `panel_width` columns at a time. Going through the
 /// panels `backwards` at every other step finds the last ones still in cache when the weights do not all fit.
 template <class Work>
 HWY_INLINE void for_each_tile(Rows rows, Range columns, Index panel_width, bool backwards, const Work& work) {
-  const Index panels = ceil_div(columns.size(), panel_width), tiles = ceil_div(std::ssize(rows), kTileRows);
-  if (tiles == 0) return;
-  const Index least_rows = std::ssize(rows) / tiles, larger_tiles = std::ssize(rows) % tiles;
+  const Index panels = ceil_div(columns.size(), panel_width);
   for (Index panel = 0; panel < panels; ++panel) {
     const Index first = columns.begin + (backwards ? panels - 1 - panel : panel) * panel_width;
-    for (Index tile = 0, row = 0; tile < tiles; ++tile) {
-      const Index count = least_rows + (tile < larger_tiles ? 1 : 0);
-      work(rows.subspan(row, count), Range{first, lesser(first + panel_width, columns.end)});
-      row += count;
+    for (Rows left = rows; !left.empty();) {
+      // A lone row would read the whole panel again for next to no arithmetic.
+      const std::size_t count =
+          left.size() == kTileRows + 1 ? kTileRows / 2 + 1 : lesser<std::size_t>(kTileRows, left.size());
+      work(left.first(count), Range{first, lesser(first + panel_width, columns.end)});
+      left = left.subspan(count);
     }
   }
 }

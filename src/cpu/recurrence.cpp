@@ -65,20 +65,12 @@ void run_layer(const LayerPlan& plan, const Op& op, int threads) {
   });
 }
 
-void pack(const Tensor& matrix, bool transpose, const PackedMatrix& packed, int threads) {
-  parallel_for(threads, packed.width / kLine, packed.depth * kLine, [&](Index strip) {
-    const Index column = strip * kLine;
-    float* to = packed.strip(column);
-    for (Index first = 0; first < packed.depth; first += kLine, to += kLine * kLine) {
-      for (Index i = 0; i < kLine; ++i) {
-        if (transpose) {
-          const float* from = matrix.at<float>(0, column + i) + first;
-          for (Index k = 0; k < kLine; ++k) to[k * kLine + i] = from[k];
-        } else {
-          std::copy_n(matrix.at<float>(0, first + i) + column, kLine, to + i * kLine);
-        }
-      }
-    }
+void pack_strips(const Tensor& matrix, bool transpose, const PackedMatrix& packed, int threads) {
+  if (packed.width == 0) return;
+  run_team(threads_worth(threads, packed.depth * packed.width), [&](const Team& team) {
+    const Range mine = team.share(packed.width, kLine);
+    pack(transpose ? matrix.row_range(mine.begin, mine.size()) : matrix.column_range(mine.begin, mine.size()),
+         transpose, {packed.strip(mine.begin), packed.depth, mine.size()});
   });
 }
 
@@ -101,8 +93,10 @@ LayerPlan plan_layer(const LayerShape& shape, int threads) {
          name_of(shape.kernel));
   }
   LayerPlan plan{.shape = shape};
-  // U x then never reaches memory. It pays while U stays in cache beside W, or if U is read only once anyway.
-  plan.fuses_input = weight_count(shape, true) <= kCachedWeights || shape.steps == 1;
+  // U x then never reaches memory and skips padding, but each step reads U. That pays if U stays in cache beside W, if
+  // enough rows share the reading, or if there is only one step.
+  constexpr Index kRowsToShare = 16;
+  plan.fuses_input = weight_count(shape, true) <= kCachedWeights / 4 || shape.rows >= kRowsToShare || shape.steps == 1;
   plan.packed_bytes = weight_count(shape, plan.fuses_input) * kFloatBytes;
   plan.saved_row_bytes = shape.training ? saved_count(shape.cell) * shape.hidden * kFloatBytes : 0;
   plan.scratch_bytes = shape.rows * scratch_count(shape) * kFloatBytes;
@@ -119,9 +113,9 @@ LayerPlan plan_layer(const LayerShape& shape, int threads) {
 
 void pack_layer(const LayerPlan& plan, Pass pass, const LayerWeights& weights, int threads) {
   const PackedWeights packed(plan, pass, weights.packed);
-  pack(weights.recurrent, pass == Pass::forward, packed.recurrent, threads);
-  pack(weights.projection, pass == Pass::forward, packed.projection, threads);
-  pack(weights.input, pass == Pass::forward, packed.input, threads);
+  pack_strips(weights.recurrent, pass == Pass::forward, packed.recurrent, threads);
+  pack_strips(weights.projection, pass == Pass::forward, packed.projection, threads);
+  pack_strips(weights.input, pass == Pass::forward, packed.input, threads);
 }
 
 void layer_forward(const LayerPlan& plan, const LayerForwardOp& op, int threads) { run_layer(plan, op, threads); }

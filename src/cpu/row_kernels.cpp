@@ -17,7 +17,7 @@ namespace {
 
 void add(const float* values, Index count, float* sums) {
   Index i = 0;
-  for (; i + kLanes <= count; i += kLanes) store(load(sums + i) + load(values + i), sums + i);
+  for (; i + kLine <= count; i += kLine) store(load(sums + i) + load(values + i), sums + i);
   for (; i < count; ++i) sums[i] += values[i];
 }
 
@@ -77,13 +77,13 @@ double sum_squares(const float* values, Index count) {
 /// Adds the bias, and returns the largest logit.
 float add_bias(const SoftmaxRow& row, Index padded) {
   std::fill(row.logits + row.classes, row.logits + padded, 0.0F);
-  Vec largest = splat(-std::numeric_limits<float>::infinity());
-  for (Index i = 0; i < padded; i += kLanes) {
-    const Vec logit = load(row.logits + i) + load(row.bias + i);
+  Line largest = splat(-std::numeric_limits<float>::infinity());
+  for (Index i = 0; i < padded; i += kLine) {
+    const Line logit = load(row.logits + i) + load(row.bias + i);
     store(logit, row.logits + i);
-    largest = hn::Max(largest, logit);
+    largest = at_least(largest, logit);
   }
-  return hn::GetLane(hn::MaxOfLanes(Floats(), largest));
+  return largest_of(largest);
 }
 
 double mean_of(const float* values, Index count) {
@@ -95,23 +95,23 @@ double mean_of(const float* values, Index count) {
 
 /// Replaces each value by e^(value - largest), and returns their sum.
 double exponentiate(float* values, Index count, float largest) {
-  constexpr Index kGroup = 64 * kLanes;
+  constexpr Index kGroup = 64 * kLine;
   double sum = 0;
   for (Index first = 0; first < count; first += kGroup) {
-    Vec partial = zero();
-    for (Index i = first; i < lesser(first + kGroup, count); i += kLanes) {
-      const Vec value = exp(load(values + i) - splat(largest));
+    Line partial = zero();
+    for (Index i = first; i < lesser(first + kGroup, count); i += kLine) {
+      const Line value = exp(load(values + i) - splat(largest));
       store(value, values + i);
       partial = partial + value;
     }
-    sum += hn::GetLane(hn::SumOfLanes(Floats(), partial));
+    sum += sum_of(partial);
   }
   return sum;
 }
 
 double softmax(const SoftmaxRow& row) {
   float* logits = row.logits;
-  const Index padded = round_up(row.classes, kLanes);
+  const Index padded = round_up(row.classes, kLine);
   const float largest = add_bias(row, padded);
   if (row.prediction) {
     const Index found = std::find(logits, logits + row.classes, largest) - logits;
@@ -125,9 +125,9 @@ double softmax(const SoftmaxRow& row) {
   if (row.wants_gradient) {
     const double spread = row.smoothing / static_cast<double>(row.classes);
     const double at_target = logits[row.target] / sum - spread - (1 - double{row.smoothing});
-    const Vec factor = splat(static_cast<float>(row.gradient_scale / sum));
-    const Vec offset = splat(static_cast<float>(-spread * row.gradient_scale));
-    for (Index i = 0; i < padded; i += kLanes) store(hn::MulAdd(load(logits + i), factor, offset), logits + i);
+    const Line factor = splat(static_cast<float>(row.gradient_scale / sum));
+    const Line offset = splat(static_cast<float>(-spread * row.gradient_scale));
+    for (Index i = 0; i < padded; i += kLine) store(mul_add(load(logits + i), factor, offset), logits + i);
     logits[row.target] = static_cast<float>(at_target * row.gradient_scale);
   }
   return loss + std::log(sum);

@@ -1,23 +1,12 @@
 #pragma once
 
 #include "core/layer.h"
-#include "cpu/operations.h"
-#include "cpu/threads.h"
+#include "cpu/packed.h"
 
 namespace elman::cpu {
 
 /// The most rows that go through the time loop together.
 inline constexpr Index kBlockRows = 48;
-
-/// The right-hand side of a product, [depth, width], stored as strips of one cache line's columns, [width / 16, depth,
-/// 16]. A product reads each strip from start to end, whatever the instruction set.
-struct PackedMatrix {
-  float* data = nullptr;
-  Index depth = 0, width = 0;
-
-  float* strip(Index column) const { return data + column * depth; }
-  float* end() const { return strip(width); }
-};
 
 /// Forward these are the transposes of W, P and U; backward, W and P themselves. Those not in use have no width.
 struct PackedWeights {

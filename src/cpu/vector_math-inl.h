@@ -1,4 +1,5 @@
-// Highway's vector of floats and the functions on it. Like every -inl.h, this is compiled once per instruction set.
+// A cache line of floats in Highway's vectors, and the functions on it. Like every -inl.h, this is compiled once per
+// instruction set.
 
 #if defined(ELMAN_CPU_VECTOR_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef ELMAN_CPU_VECTOR_MATH_INL_H
@@ -8,6 +9,8 @@
 #endif
 
 #include <hwy/highway.h>
+
+#include <numbers>
 
 #include "cpu/operations.h"
 
@@ -20,56 +23,128 @@ using Floats = hn::CappedTag<float, kLine>;
 using Vec = hn::Vec<Floats>;
 inline constexpr Index kLanes = hn::MaxLanes(Floats());
 
-HWY_INLINE Vec zero() { return hn::Zero(Floats()); }
-HWY_INLINE Vec splat(float value) { return hn::Set(Floats(), value); }
-HWY_INLINE Vec load(const float* from) { return hn::LoadU(Floats(), from); }
-HWY_INLINE void store(Vec value, float* to) { hn::StoreU(value, Floats(), to); }
+inline constexpr int kLineVectors = kLine / kLanes;
+
+/// A cache line of floats. An activation is one long chain of dependent instructions, so running it on a line's
+/// vectors in step keeps the processor busier than running it on each in turn.
+struct Line {
+  Vec of[kLineVectors];
+};
+
+template <class Operation, class... Lines>
+HWY_INLINE Line on_each(const Operation& operation, const Lines&... lines) {
+  Line result;
+  for (int v = 0; v < kLineVectors; ++v) result.of[v] = operation(lines.of[v]...);
+  return result;
+}
+
+HWY_INLINE Line splat(float value) {
+  return on_each([value] { return hn::Set(Floats(), value); });
+}
+HWY_INLINE Line zero() { return splat(0); }
+
+HWY_INLINE Line load(const float* from) {
+  Line line;
+  for (int v = 0; v < kLineVectors; ++v) line.of[v] = hn::LoadU(Floats(), from + v * kLanes);
+  return line;
+}
+HWY_INLINE void store(const Line& line, float* to) {
+  for (int v = 0; v < kLineVectors; ++v) hn::StoreU(line.of[v], Floats(), to + v * kLanes);
+}
+
+HWY_INLINE Line operator+(const Line& a, const Line& b) {
+  return on_each([](Vec x, Vec y) { return hn::Add(x, y); }, a, b);
+}
+HWY_INLINE Line operator-(const Line& a, const Line& b) {
+  return on_each([](Vec x, Vec y) { return hn::Sub(x, y); }, a, b);
+}
+HWY_INLINE Line operator*(const Line& a, const Line& b) {
+  return on_each([](Vec x, Vec y) { return hn::Mul(x, y); }, a, b);
+}
+HWY_INLINE Line operator/(const Line& a, const Line& b) {
+  return on_each([](Vec x, Vec y) { return hn::Div(x, y); }, a, b);
+}
+
+/// a b + c
+HWY_INLINE Line mul_add(const Line& a, const Line& b, const Line& c) {
+  return on_each([](Vec x, Vec y, Vec z) { return hn::MulAdd(x, y, z); }, a, b, c);
+}
+/// c - a b
+HWY_INLINE Line neg_mul_add(const Line& a, const Line& b, const Line& c) {
+  return on_each([](Vec x, Vec y, Vec z) { return hn::NegMulAdd(x, y, z); }, a, b, c);
+}
+
+/// `value` where `gate` is positive, and zero elsewhere.
+HWY_INLINE Line where_positive(const Line& gate, const Line& value) {
+  return on_each([](Vec x, Vec y) { return hn::IfThenElseZero(hn::Gt(x, hn::Zero(Floats())), y); }, gate, value);
+}
 
 /// These two keep a NaN in `x`, so that a run that has diverged shows it. On x86, min and max return their second
 /// operand if either is NaN.
-HWY_INLINE Vec at_least(Vec x, float bound) {
-  if constexpr (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2) return hn::Max(splat(bound), x);
-  return hn::IfThenElse(x < splat(bound), splat(bound), x);
+inline constexpr bool kOnX86 = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2;
+HWY_INLINE Line at_least(const Line& x, const Line& bound) {
+  return on_each([](Vec a, Vec b) { return kOnX86 ? hn::Max(b, a) : hn::IfThenElse(hn::Lt(a, b), b, a); }, x, bound);
 }
-HWY_INLINE Vec at_most(Vec x, float bound) {
-  if constexpr (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2) return hn::Min(splat(bound), x);
-  return hn::IfThenElse(x > splat(bound), splat(bound), x);
+HWY_INLINE Line at_most(const Line& x, const Line& bound) {
+  return on_each([](Vec a, Vec b) { return kOnX86 ? hn::Min(b, a) : hn::IfThenElse(hn::Gt(a, b), b, a); }, x, bound);
+}
+
+HWY_INLINE float sum_of(const Line& line) {
+  Vec sum = line.of[0];
+  for (int v = 1; v < kLineVectors; ++v) sum = hn::Add(sum, line.of[v]);
+  return hn::GetLane(hn::SumOfLanes(Floats(), sum));
+}
+HWY_INLINE float largest_of(const Line& line) {
+  Vec largest = line.of[0];
+  for (int v = 1; v < kLineVectors; ++v) largest = hn::Max(largest, line.of[v]);
+  return hn::GetLane(hn::MaxOfLanes(Floats(), largest));
+}
+
+/// The power of two whose biased exponent is in the lowest bits of `x`.
+HWY_INLINE Line power_from_low_bits(const Line& x) {
+  const auto shift = [](Vec bits) {
+    return hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), bits)));
+  };
+  return on_each(shift, x);
 }
 
 /// e^x = power * (1 + excess), where `power` is a power of two.
 struct Exponential {
-  Vec power, excess;
+  Line power, excess;
 };
 
-/// For |x| up to 88. At -88 the power is exactly zero.
-HWY_INLINE Exponential split_exp(Vec x) {
+/// Of `factor` x, which must lie within -88..88. At -88 the power is exactly zero.
+HWY_INLINE Exponential split_exp(const Line& x, float factor) {
   // Adding this rounds to an integer, and leaves that integer's biased exponent in the lowest bits.
   constexpr float kShifter = 0x1.8p23F + 127;
-  constexpr float kLog2E = 1.44269504F, kLn2High = 0x1.62e4p-1F, kLn2Low = 1.42860677e-6F;
-  const Vec shifted = hn::MulAdd(x, splat(kLog2E), splat(kShifter));
-  const Vec exponent = shifted - splat(kShifter);
-  const Vec rest = hn::NegMulAdd(exponent, splat(kLn2Low), hn::NegMulAdd(exponent, splat(kLn2High), x));
-  // |rest| is at most ln(2) / 2, where the series to the sixth power is within 2e-7.
-  Vec series = hn::MulAdd(rest, splat(1.0F / 720), splat(1.0F / 120));
-  series = hn::MulAdd(rest, series, splat(1.0F / 24));
-  series = hn::MulAdd(rest, series, splat(1.0F / 6));
-  series = hn::MulAdd(rest, series, splat(0.5F));
-  const auto power = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted));
-  return {hn::BitCast(Floats(), power), hn::MulAdd(rest * rest, series, rest)};
+  const Line to_base_two = splat(factor * std::numbers::log2e_v<float>);
+  const Line shifted = mul_add(x, to_base_two, splat(kShifter));
+  const Line rest = mul_add(x, to_base_two, splat(kShifter) - shifted);
+  // A minimax fit of (2^rest - 1) / rest on -1/2..1/2, with a relative error under 5e-7.
+  Line slope = mul_add(rest, splat(0.00133335381F), splat(0.00966624543F));
+  slope = mul_add(rest, slope, splat(0.0555050038F));
+  slope = mul_add(rest, slope, splat(0.240223512F));
+  slope = mul_add(rest, slope, splat(0.693147123F));
+  return {power_from_low_bits(shifted), rest * slope};
 }
+
+HWY_INLINE Line clamped(const Line& x, float bound) { return at_most(at_least(x, splat(-bound)), splat(bound)); }
 
 /// For x up to 88. Exactly zero from -88 down.
-HWY_INLINE Vec exp(Vec x) {
-  const Exponential e = split_exp(at_least(x, -88));
-  return hn::MulAdd(e.power, e.excess, e.power);
+HWY_INLINE Line exp(const Line& x) {
+  const Exponential e = split_exp(at_least(x, splat(-88)), 1);
+  return mul_add(e.power, e.excess, e.power);
 }
 
-HWY_INLINE Vec sigmoid(Vec x) { return splat(1) / (splat(1) + exp(at_most(hn::Neg(x), 88))); }
+HWY_INLINE Line sigmoid(const Line& x) {
+  const Exponential e = split_exp(clamped(x, 88), -1);
+  return splat(1) / mul_add(e.power, e.excess, e.power + splat(1));
+}
 
 /// From e^2x - 1, which keeps its relative accuracy near zero.
-HWY_INLINE Vec tanh(Vec x) {
-  const Exponential e = split_exp(at_most(at_least(x + x, -20), 20));
-  const Vec rise = hn::MulAdd(e.power, e.excess, e.power - splat(1));
+HWY_INLINE Line tanh(const Line& x) {
+  const Exponential e = split_exp(clamped(x, 10), 2);
+  const Line rise = mul_add(e.power, e.excess, e.power - splat(1));
   return rise / (rise + splat(2));
 }
 
