@@ -1,10 +1,14 @@
 find_package(Boost REQUIRED CONFIG COMPONENTS context)
 
-# Has the host compiler build .cu files, and trap on a misaligned access. The frames must fit the fibers' stacks.
+include(CheckCXXCompilerFlag)
+check_cxx_compiler_flag(-ftrivial-auto-var-init=pattern ELMAN_CAN_SPOIL_VARIABLES)
+
+# Has the host compiler build .cu files. A misaligned access traps, a variable that is not initialised holds a huge
+# value, and frames must fit the fibers' stacks.
 function(elman_emulate_kernels)
   list(FILTER ARGN INCLUDE REGEX "\\.cu$")
   set(options $<$<CONFIG:Release>:-Og> -fno-strict-aliasing -fsanitize=alignment -fsanitize-undefined-trap-on-error
-              -Wframe-larger-than=32768)
+              $<$<BOOL:${ELMAN_CAN_SPOIL_VARIABLES}>:-ftrivial-auto-var-init=pattern> -Wframe-larger-than=32768)
   set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${options}")
 endfunction()
 
