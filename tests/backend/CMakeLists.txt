@@ -9,6 +9,8 @@ add_executable(elman-device-tests)
 target_link_libraries(elman-device-tests PRIVATE elman_backend_suite elman_cuda)
 
 add_test(NAME cpu COMMAND elman-device-tests --device cpu)
+add_test(NAME cpu.full COMMAND elman-device-tests --device cpu --full CONFIGURATIONS full)
 if(ELMAN_HAS_CUDA)
   elman_gpu_test(gpu elman-device-tests --device cuda)
+  elman_gpu_test(gpu.full elman-device-tests --device cuda --full CONFIGURATIONS full)
 endif()

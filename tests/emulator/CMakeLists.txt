@@ -30,7 +30,16 @@ target_link_libraries(elman_cuda_emulated PUBLIC elman_core PRIVATE elman_gpu_pl
 
 add_executable(elman-emulator-tests)
 target_link_libraries(elman-emulator-tests PRIVATE elman_backend_suite elman_cuda_emulated)
-elman_emulator_test(emulator.h100 h100 elman-emulator-tests)
+# Between them these reach every kernel: clusters and wgmma; mma.sync alone in little shared memory; sm_75.
+foreach(gpu h100 rtx4090 t4)
+  elman_emulator_test(emulator.${gpu} ${gpu} elman-emulator-tests)
+endforeach()
+set(seed 1)
+foreach(gpu h100 small newer a100 rtx4090 t4)
+  math(EXPR seed "${seed} + 1")
+  elman_emulator_test(emulator.${gpu}.full ${gpu} elman-emulator-tests --full CONFIGURATIONS full)
+  set_property(TEST emulator.${gpu}.full APPEND PROPERTY ENVIRONMENT ELMAN_EMULATOR_SEED=${seed})
+endforeach()
 
 add_executable(elman-emulated ${PROJECT_SOURCE_DIR}/src/cli/main.cpp)
 target_link_libraries(elman-emulated PRIVATE elman_cli elman_cuda_emulated)
