@@ -56,7 +56,9 @@ ELMAN_DEVICE void stage_tile(const Staging& p, bool is_hidden, Index tile) {
   ELMAN_UNROLL
   for (int q = 0; q < kStageQuadsPerThread; ++q, operand.walk.advance(at)) {
     if (at.step > 0) break;
-    if (!is_hidden || counts(p.op, targets[q])) quads[q] = load_quad(operand.from, operand.aligned, at.row, at.column);
+    if (is_hidden && !counts(p.op, targets[q])) continue;
+    quads[q] = operand.from.type == DType::f32 ? load_quad<Fp32>(operand.from, operand.aligned, at.row, at.column)
+                                               : load_quad<Fp16>(operand.from, operand.aligned, at.row, at.column);
   }
   at = start;
   ELMAN_UNROLL
@@ -209,9 +211,12 @@ logits_to_gradients(ELMAN_PARAMETER LogitRows p) {
   float target_logit = 0;
   const LogitSummary summary = block_summary(logits.summarise(label.target, target_logit),
                                              reinterpret_cast<LogitSummary*>(ptx::shared_memory()));
-  if (op.d_weight) logits.overwrite(label.target, summary.largest, row_gradient(op, label.weight * lift, summary));
+  const Smoothing smoothing(op);
+  if (op.d_weight) {
+    logits.overwrite(label.target, summary.largest, row_gradient(smoothing, label.weight * lift, summary));
+  }
   if (ptx::thread_index() == label.target / LogitRow<Format>::kCount % ptx::block_threads()) {
-    p.losses[row] = report_row(op, row, label.weight, target_logit, summary);
+    p.losses[row] = report_row(op, row, label.weight * row_loss(smoothing, target_logit, summary), summary);
   }
 }
 

@@ -82,18 +82,29 @@ ELMAN_DEVICE LossScaling find_scaling(const LossOp& op, const SurveyParts& parts
   return {.weight = all.weight, .lift = lift, .factors = {.product = moves ? static_cast<float>(scale / divisor) : 0}};
 }
 
-/// By one thread, for a row that counts. Returns its weighted loss.
-ELMAN_DEVICE float report_row(const LossOp& op, Index row, float weight, float target_logit,
-                              const LogitSummary& summary) {
+/// The distribution that a row is held to: `of_each` on every class, and `of_target` more on its target.
+struct Smoothing {
+  ELMAN_DEVICE explicit Smoothing(const LossOp& op)
+      : share(op.smoothing), of_each(share / static_cast<float>(class_count(op))) {}
+
+  ELMAN_DEVICE float of_target() const { return 1 - share; }
+
+  float share, of_each;
+};
+
+ELMAN_DEVICE float row_loss(const Smoothing& smoothing, float target_logit, const LogitSummary& summary) {
   // A term with no share is left out, because a class that is ruled out makes it infinite.
   float loss = logf(summary.exp_sum);
-  if (op.smoothing < 1) loss += (1 - op.smoothing) * (summary.largest - target_logit);
-  if (op.smoothing > 0) {
-    loss += op.smoothing * (summary.largest - summary.logit_sum / static_cast<float>(class_count(op)));
-  }
-  if (op.row_losses) op.row_losses[row] = weight * loss;
+  if (smoothing.share < 1) loss += smoothing.of_target() * (summary.largest - target_logit);
+  if (smoothing.share > 0) loss += smoothing.share * summary.largest - smoothing.of_each * summary.logit_sum;
+  return loss;
+}
+
+/// By one thread, for a row that counts. Returns `weighted_loss`.
+ELMAN_DEVICE float report_row(const LossOp& op, Index row, float weighted_loss, const LogitSummary& summary) {
+  if (op.row_losses) op.row_losses[row] = weighted_loss;
   if (op.predictions) op.predictions[row] = summary.best == kNoClass ? 0 : summary.best;
-  return weight * loss;
+  return weighted_loss;
 }
 
 ELMAN_DEVICE void report_ignored_row(const LossOp& op, Index row) {
@@ -106,26 +117,38 @@ struct RowGradient {
   float per_exp = 0, everywhere = 0, at_target = 0;
 };
 
-ELMAN_DEVICE RowGradient row_gradient(const LossOp& op, float lifted_weight, const LogitSummary& summary) {
-  return {lifted_weight / summary.exp_sum, lifted_weight * (op.smoothing / static_cast<float>(class_count(op))),
-          lifted_weight * (1 - op.smoothing)};
+ELMAN_DEVICE RowGradient row_gradient(const Smoothing& smoothing, float lifted_weight, const LogitSummary& summary) {
+  if (lifted_weight == 0) return {};
+  return {lifted_weight / summary.exp_sum, lifted_weight * smoothing.of_each, lifted_weight * smoothing.of_target()};
+}
+
+/// Up to kCount neighbouring elements at any alignment, as they would lie in memory, and zeros past the first `room`.
+template <class Format, int kCount>
+ELMAN_DEVICE Words<4> load_elements(const typename Format::Element* from, Index room) {
+  Words<4> bits{};
+  ELMAN_UNROLL
+  for (int i = 0; i < kCount; ++i) {
+    if constexpr (kElementBytes<Format> == 4) {
+      if (i < room) bits.at[i] = ptx::as_word(from[i]);
+    } else {
+      if (i < room) bits.at[i / 2] |= Word{from[i]} << (i % 2 * 16);
+    }
+  }
+  return bits;
 }
 
 /// Four neighbouring elements of a matrix, which reads as zero outside its extent. `aligned` says that every row starts
-/// at a multiple of four elements.
+/// at a multiple of four elements. Only the size of Format's elements matters.
+template <class Format>
 ELMAN_DEVICE Piece<4> load_quad(const Tensor& matrix, bool aligned, Index row, Index column) {
+  const Index room = matrix.width - column;
+  if (row >= matrix.rows || room <= 0) return {};
+  const auto* from = address_of<typename Format::Element>(matrix, {0, row, column});
+  if (!aligned || room < 4) return {load_elements<Format, 4>(from, room)};
+  const auto packed = load<Packed<Format, 4>>(from);
   Piece<4> quad;
-  if (row >= matrix.rows || column >= matrix.width) return quad;
-  if (aligned && column + 4 <= matrix.width) return load_piece<4>(matrix, {0, row, column});
   ELMAN_UNROLL
-  for (int i = 0; i < 4; ++i) {
-    const Word bits = column + i < matrix.width ? load_piece<1>(matrix, {0, row, column + i}).bits.at[0] : 0;
-    if (matrix.type == DType::f32) {
-      quad.bits.at[i] = bits;
-    } else {
-      quad.bits.at[i / 2] |= bits << (i % 2 * 16);
-    }
-  }
+  for (int i = 0; i < kElementBytes<Format>; ++i) quad.bits.at[i] = packed.at[i];
   return quad;
 }
 

@@ -3,7 +3,7 @@
 #include "cuda/launch.h"
 #include "cuda/loss_forms.h"
 #include "cuda/pieces.h"
-#include "loss/on_chip.cuh"
+#include "loss/on_chip/kernel.cuh"
 
 namespace elman::cuda {
 namespace {
@@ -17,7 +17,7 @@ constexpr Index kNarrowSlice = Index{kernels::kHeadWarps} * kernels::kTile;
 /// The tallest tile of rows that fits. The classes must not be too many.
 std::optional<HeadLayout> choose_layout(const GpuModel& gpu, const LossShape& shape) {
   if (shape.width > gpu.shared_bytes) return {};
-  for (const Index rows : {64, 32, 16}) {
+  for (const Index rows : {2 * kernels::kBand, kernels::kBand}) {
     const HeadLayout layout = HeadLayout::of(rows, shape.classes, shape.width, size_of(storage_type(shape.precision)));
     if (layout.octets <= kernels::kMostOctets && layout.bytes <= gpu.shared_bytes) return layout;
   }
@@ -35,7 +35,7 @@ struct OnChipWorkspace {
         scaling(arena.take<LossScaling>(1)),
         losses(arena.take<double>(most_row_blocks(gpu, layout, shape.rows))),
         gradients(arena.tensor(DType::f32, 1, most_row_blocks(gpu, layout, shape.rows),
-                               round_up(shape.classes * layout.width + layout.classes, kernels::kHeadWidthMultiple))) {}
+                               round_up(shape.classes * layout.width + layout.classes, kernels::kBand))) {}
 
   HeadLayout layout;
   LossScaling* scaling;

@@ -2,7 +2,9 @@
 
 // How the on-chip loss divides its work and its shared memory. The host decides, and the kernel reads.
 
-#include "loss/fragments.cuh"
+#include <ptx.cuh>
+
+#include "loss/on_chip/fragments.cuh"
 #include "loss/rows.cuh"
 
 namespace elman::kernels {
@@ -15,21 +17,22 @@ inline constexpr int kOctet = 8;
 /// What a warp has registers for: tiles of the weights' gradient, and octets of 16 rows' logits.
 inline constexpr int kGradientTiles = 16;
 inline constexpr int kMostOctets = 8;
-inline constexpr int kHeadWidthMultiple = 32;
+/// A block's rows, and the padded width, are multiples of this.
+inline constexpr int kBand = 2 * kTile;
 
 struct HeadLayout {
-  int rows = 0;     ///< That a block takes at a time: 16, 32 or 64.
+  int rows = 0;     ///< That a block takes at a time: 32 or 64.
   int classes = 0;  ///< Padded to whole tiles.
-  int width = 0;    ///< Padded to kHeadWidthMultiple.
+  int width = 0;    ///< Padded to whole bands.
   int groups = 0;   ///< So many warps share the logits of 16 rows,
-  int octets = 0;   ///< and each takes so many octets. The last may reach past `classes`.
+  int octets = 0;   ///< and each takes up to so many octets.
 
   // In bytes. The weights, [classes, width], come first.
   int pitch = 0;           ///< Of the weights and the hidden values.
   int gradient_pitch = 0;  ///< Of the logits' gradients.
   int hidden_at = 0;       ///< [2, rows, width]
-  int gradients_at = 0;    ///< [rows, classes]
-  int bias_at = 0;         ///< [groups, octets, kOctet] floats
+  int gradients_at = 0;    ///< [rows, classes], each octet in transposed_order.
+  int bias_at = 0;         ///< [classes] floats
   int summaries_at = 0;    ///< [groups, rows] LogitSummary
   int bytes = 0;
 
@@ -37,7 +40,7 @@ struct HeadLayout {
   static HeadLayout of(Index tile_rows, Index real_classes, Index real_width, Index element_bytes) {
     HeadLayout layout{.rows = static_cast<int>(tile_rows),
                       .classes = static_cast<int>(round_up(real_classes, kTile)),
-                      .width = static_cast<int>(round_up(real_width, kHeadWidthMultiple))};
+                      .width = static_cast<int>(round_up(real_width, kBand))};
     layout.groups = kHeadWarps * kTile / layout.rows;
     layout.octets = ceil_div(layout.classes / kOctet, layout.groups);
     layout.pitch = layout.width * static_cast<int>(element_bytes) + kRowPaddingBytes;
@@ -45,9 +48,28 @@ struct HeadLayout {
     layout.hidden_at = layout.classes * layout.pitch;
     layout.gradients_at = layout.hidden_at + 2 * layout.rows * layout.pitch;
     layout.bias_at = layout.gradients_at + layout.rows * layout.gradient_pitch;
-    layout.summaries_at = layout.bias_at + layout.groups * layout.octets * kOctet * int{sizeof(float)};
+    layout.summaries_at = layout.bias_at + layout.classes * int{sizeof(float)};
     layout.bytes = layout.summaries_at + layout.groups * layout.rows * int{sizeof(LogitSummary)};
     return layout;
+  }
+
+  template <class Format>
+  ELMAN_DEVICE SharedMatrix<Format> weights() const {
+    return {ptx::shared_memory(), pitch};
+  }
+  template <class Format>
+  ELMAN_DEVICE SharedMatrix<Format> hidden(int buffer) const {
+    return {ptx::shared_memory() + (hidden_at + buffer * rows * pitch), pitch};
+  }
+  template <class Format>
+  ELMAN_DEVICE SharedMatrix<Format> gradients() const {
+    return {ptx::shared_memory() + gradients_at, gradient_pitch};
+  }
+  ELMAN_DEVICE float* bias() const { return reinterpret_cast<float*>(ptx::shared_memory() + bias_at); }
+  /// Before the first tile and after the last, the block's reductions borrow this memory.
+  template <class Value = LogitSummary>
+  ELMAN_DEVICE Value* summaries() const {
+    return reinterpret_cast<Value*>(ptx::shared_memory() + summaries_at);
   }
 };
 

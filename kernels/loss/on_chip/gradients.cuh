@@ -1,0 +1,186 @@
+#pragma once
+
+// The second half of the on-chip loss: the three products with the logits' gradients.
+
+#include <ptx.cuh>
+
+#include "loss/on_chip/layout.cuh"
+
+namespace elman::kernels {
+
+/// A warp's kStrips strips of 16 columns, of the hidden values' gradient and of the weights'. The latter stays in
+/// registers from the block's first tile to its last.
+template <class Format, int kStrips>
+class WarpGradients {
+ public:
+  ELMAN_DEVICE explicit WarpGradients(const Head& p)
+      : p_(p), layout_(p.layout), column_((ptx::block_x() * kHeadWarps + warp_index()) * kStrips * kTile) {}
+
+  /// `factor` undoes the lift of the logits' gradients.
+  ELMAN_DEVICE void add_tile(const SharedMatrix<Format>& hidden, Index first_row, float factor) {
+    ELMAN_NO_UNROLL
+    for (int row = 0; row < layout_.rows; row += kBand) {
+      if (column_ < layout_.width) {
+        write_hidden_gradient(row, first_row + row, factor);
+        add_weight_gradient(row, hidden);
+      }
+      if (ptx::block_x() == 0) add_bias_gradient(row);
+    }
+  }
+
+  /// They are still lifted.
+  ELMAN_DEVICE void write_partial_sums() const {
+    float* sums = p_.partial_gradients.template at<float>(0, ptx::block_y());
+    const int classes = class_count(p_.op), in_octet = transposed_order<Format>(quad_index());
+    ELMAN_UNROLL
+    for (int octet = 0; octet < 2 * kClassTiles; ++octet) {
+      const int of_class = octet * kOctet + in_octet;
+      if (of_class >= classes || column_ >= layout_.width) break;
+      ELMAN_UNROLL
+      for (int i = 0; i < 2 * kStrips; ++i) {
+        const float(&tile)[4] = d_weight_[octet / 2][i / 2][i % 2];
+        const float pair[2] = {tile[octet % 2 * 2], tile[octet % 2 * 2 + 1]};
+        store_floats<Fp32>(sums + (of_class * layout_.width + column_ + 2 * quad_lane()) + 8 * i, pair);
+      }
+    }
+    if (ptx::block_x() > 0 || quad_lane() > 0) return;
+    ELMAN_UNROLL
+    for (int i = 0; i < 2 * kBiasTiles; ++i) {
+      const int of_class = bias_class(i / 2) + i % 2 * kOctet + in_octet;
+      if (of_class < layout_.classes) sums[classes * layout_.width + of_class] = d_bias_[i / 2][i % 2 * 2];
+    }
+  }
+
+ private:
+  using Element = typename Format::Element;
+  static constexpr int kClassTiles = kGradientTiles / kStrips, kBiasTiles = kClassTiles / kHeadWarps;
+  static constexpr int kStep = kStepElements<Format>, kBandSteps = kBand / kStep;
+
+  ELMAN_DEVICE SharedMatrix<Format> gradients() const { return layout_.template gradients<Format>(); }
+
+  /// d_hidden = gradients x weights, for the band that starts at `row` of the tile and `batch_row` of the batch.
+  ELMAN_DEVICE void write_hidden_gradient(int row, Index batch_row, float factor) const {
+    auto a = loader<Fragment::rows_as_a>(gradients(), row, 0);
+    auto b = loader<Fragment::columns_as_b>(layout_.template weights<Format>(), 0, column_);
+    float sums[2][kStrips][2][4] = {};
+    int classes_left = layout_.classes;
+    ELMAN_NO_UNROLL
+    do {
+      const Words<4> upper = a(0, 0), lower = a(kTile, 0);
+      ELMAN_UNROLL
+      for (int strip = 0; strip < kStrips; ++strip) {
+        const Words<4> weights = b(0, strip * kTile);
+        multiply_pair<Format>(sums[0][strip], upper, weights);
+        multiply_pair<Format>(sums[1][strip], lower, weights);
+      }
+      a.move(0, kStep);
+      b.move(kStep, 0);
+    } while ((classes_left -= kStep) > 0);
+
+    const Tensor& d_hidden = p_.op.d_hidden;
+    const int room = static_cast<int>(d_hidden.width) - column_;
+    const bool whole = p_.d_hidden_aligned && room >= kStrips * kTile;
+    const Index first = batch_row + quad_index(), rows_left = p_.op.hidden.rows - first;
+    Index offset = first * d_hidden.row_stride + column_;
+    ELMAN_UNROLL
+    for (int octet = 0; octet < kBand / kOctet; ++octet, offset += kOctet * d_hidden.row_stride) {
+      Words<2> runs[kRuns];
+      ELMAN_UNROLL
+      for (int strip = 0; strip < kStrips; ++strip) {
+        pack_runs(sums[octet / 2][strip], octet % 2, factor, runs + strip * kRunsPerStrip);
+      }
+      if (octet * kOctet >= rows_left) continue;
+      Element* to = static_cast<Element*>(d_hidden.data) + offset;
+      if (whole) {
+        ELMAN_UNROLL
+        for (int run = 0; run < kRuns; ++run) store(to + run_column(run), runs[run]);
+      } else {
+        ELMAN_UNROLL
+        for (int run = 0; run < kRuns; ++run) store_elements(to + run_column(run), runs[run], room - run_column(run));
+      }
+    }
+  }
+
+  /// A run is the 8 bytes of a row that a lane stores at once. A quad's runs fill a 32-byte sector.
+  static constexpr int kRunsPerStrip = kIsTf32<Format> ? 2 : 1, kRuns = kStrips * kRunsPerStrip;
+  static constexpr int kRunElements = 8 / kElementBytes<Format>;
+
+  static ELMAN_DEVICE int run_column(int run) {
+    const int place = kIsTf32<Format> ? quad_lane() : quad_lane() / 2 + quad_lane() % 2 * 2;
+    return (4 * run + place) * kRunElements;
+  }
+
+  static ELMAN_DEVICE void pack_runs(const float (&strip)[2][4], int half, float factor, Words<2>* runs) {
+    const float left[2] = {factor * strip[0][2 * half], factor * strip[0][2 * half + 1]};
+    const float right[2] = {factor * strip[1][2 * half], factor * strip[1][2 * half + 1]};
+    if constexpr (kIsTf32<Format>) {
+      runs[0] = pack<Format>(left);
+      runs[1] = pack<Format>(right);
+    } else {
+      // Even lanes trade their right pair for the next lane's left one.
+      const bool odd = quad_lane() % 2 != 0;
+      const Word own_left = pack<Format>(left).at[0], own_right = pack<Format>(right).at[0];
+      const Word traded = ptx::shuffle_xor(odd ? own_left : own_right, 1);
+      runs[0] = {{odd ? traded : own_left, odd ? own_right : traded}};
+    }
+  }
+
+  static ELMAN_DEVICE void store_elements(Element* to, const Words<2>& run, int room) {
+    ELMAN_UNROLL
+    for (int i = 0; i < kRunElements; ++i) {
+      if constexpr (kIsTf32<Format>) {
+        if (i < room) to[i] = ptx::as_float(run.at[i]);
+      } else {
+        if (i < room) to[i] = static_cast<Element>(run.at[i / 2] >> (i % 2 * 16));
+      }
+    }
+  }
+
+  /// d_weight += gradients' x hidden, over the band that starts at `row`.
+  ELMAN_DEVICE void add_weight_gradient(int row, const SharedMatrix<Format>& hidden) {
+    const auto lifted = loader<Fragment::columns_as_a>(gradients(), row, 0);
+    const auto values = loader<Fragment::columns_as_b>(hidden, row, column_);
+    Words<4> b[kBandSteps][kStrips];
+    ELMAN_UNROLL
+    for (int i = 0; i < kBandSteps * kStrips; ++i) {
+      const int step = i / kStrips, strip = i % kStrips;
+      b[step][strip] = rounded<Format>(values(step * kStep, strip * kTile));
+    }
+    ELMAN_UNROLL
+    for (int tile = 0; tile < kClassTiles; ++tile) {
+      if (tile * kTile >= layout_.classes) break;
+      ELMAN_UNROLL
+      for (int step = 0; step < kBandSteps; ++step) {
+        const Words<4> a = lifted(step * kStep, tile * kTile);
+        ELMAN_UNROLL
+        for (int strip = 0; strip < kStrips; ++strip) multiply_pair<Format>(d_weight_[tile][strip], a, b[step][strip]);
+      }
+    }
+  }
+
+  /// The last warps go first, as they are the ones that a narrow head leaves idle.
+  static ELMAN_DEVICE int bias_class(int tile) { return ((tile + 1) * kHeadWarps - 1 - warp_index()) * kTile; }
+
+  /// d_bias += gradients' x ones, over the band that starts at `row`.
+  ELMAN_DEVICE void add_bias_gradient(int row) {
+    const float ones[2] = {1, 1};
+    const Word one = pack<Format>(ones).at[0];
+    ELMAN_UNROLL
+    for (int tile = 0; tile < kBiasTiles; ++tile) {
+      if (bias_class(tile) >= layout_.classes) break;
+      const auto lifted = loader<Fragment::columns_as_a>(gradients(), row, bias_class(tile));
+      ELMAN_UNROLL
+      for (int step = 0; step < kBandSteps; ++step) {
+        ptx::mma<Format::kOperand>(d_bias_[tile], lifted(step * kStep, 0), one, one);
+      }
+    }
+  }
+
+  const Head& p_;
+  const HeadLayout& layout_;
+  int column_;
+  float d_weight_[kClassTiles][kStrips][2][4] = {};
+  float d_bias_[kBiasTiles][4] = {};
+};
+
+}  // namespace elman::kernels
