@@ -2,28 +2,19 @@
 
 #include <malloc.h>
 
-#include <cstdlib>
 #include <thread>
 
 #include "backend/stack_support.h"
 #include "cuda/open.h"
 #include "model/stack/plan.h"
-
-// This suite is also built without the CUDA toolkit. These are called only where a GPU is under test.
-// NOLINTBEGIN(readability-identifier-naming)
-extern "C" [[gnu::weak]] int cudaGetDevice(int* device);
-extern "C" [[gnu::weak]] int cudaMemGetInfo(std::size_t* free, std::size_t* total);
-// NOLINTEND(readability-identifier-naming)
+#include "support/gpu_state.h"
 
 namespace elman::test {
 namespace {
 
 /// On the current GPU, or on the heap.
 std::size_t bytes_in_use() {
-  if (!device().info().gpu) return mallinfo2().uordblks + mallinfo2().hblkhd;
-  std::size_t free = 0, total = 0;
-  EXPECT_EQ(cudaMemGetInfo(&free, &total), 0);
-  return total - free;
+  return device().info().gpu ? gpu_state().used_bytes : mallinfo2().uordblks + mallinfo2().hblkhd;
 }
 
 /// Forks onto side streams and draws random numbers.
@@ -90,9 +81,7 @@ TEST(StackRuntime, RunsOnAGpuThatIsNotTheCurrentOne) {
     check::StackRunner runner(*second, *side, stack, tested, data);
     expect_right(tested, data, runner.run_passes());
     EXPECT_EQ(bytes_in_use(), before);
-    int current = -1;
-    EXPECT_EQ(cudaGetDevice(&current), 0);
-    EXPECT_EQ(current, 0);
+    EXPECT_EQ(gpu_state().current, 0);
 
     const DeviceArray<std::int32_t> elsewhere(device(), tested.batch);
     runner.run.lengths = elsewhere.data();
@@ -149,8 +138,6 @@ StackCase huge_case() {
   return huge;
 }
 
-bool large_run() { return std::getenv("ELMAN_LARGE_TESTS") != nullptr; }  // NOLINT(concurrency-mt-unsafe)
-
 TEST(StackSizes, SavedStatePastTwoBillionElementsIsCountedInFull) {
   const StackCase tested = huge_case();
   const Index gates = Index{4} * 2 * 600 * 1000 * 4 * 128;
@@ -163,7 +150,7 @@ TEST(StackSizes, SavedStatePastTwoBillionElementsIsCountedInFull) {
 
 TEST(StackSizes, CallersStepsMayLieTwoBillionElementsApart) {
   // The CPU never touches the memory in between, so there it costs nothing.
-  if (device().info().gpu && !large_run()) GTEST_SKIP() << "takes 4 GiB; set ELMAN_LARGE_TESTS";
+  if (device().info().gpu && !large_run()) GTEST_SKIP() << "takes 4 GiB; give --large";
   constexpr Index kStride = (Index{1} << 31) + 64;
   StackCase tested = small_case(2, 3);
   tested.sequence_type = DType::f16;
@@ -182,7 +169,7 @@ TEST(StackSizes, CallersStepsMayLieTwoBillionElementsApart) {
 }
 
 TEST(StackSizes, LastRowsAreRightPastTwoBillionSavedElements) {
-  if (!large_run()) GTEST_SKIP() << "takes up to 32 GiB; set ELMAN_LARGE_TESTS";
+  if (!large_run()) GTEST_SKIP() << "takes up to 32 GiB; give --large";
   const StackCase tested = huge_case();
   const StackData data = make_data(tested);
   const Results got = run(tested, data);
