@@ -7,6 +7,7 @@
 #include <span>
 
 #include "core/fail.h"
+#include "cpu/row_kernels.h"
 #include "cpu/threads.h"
 
 namespace elman::cpu {
@@ -25,30 +26,20 @@ void require_floats(std::initializer_list<Tensor> tensors) {
 /// One row of logits with their bias, and its softmax.
 class Distribution {
  public:
-  Distribution(const Tensor& logits, Index row, const float* bias) : logits_(logits.at<float>(0, row)), bias_(bias) {
-    for (Index i = 0; i < logits.width; ++i) largest_ = greater(largest_, logit(i));
-    double sum = 0;
-    for (Index i = 0; i < logits.width; ++i) sum += std::exp(logit(i) - largest_);
-    log_sum_ = static_cast<float>(std::log(sum));
+  Distribution(const Tensor& logits, Index row, const float* bias)
+      : logits_(logits.at<float>(0, row)),
+        bias_(bias),
+        normaliser_(row_kernels().normalise(logits_, bias, logits.width)) {}
+
+  float log_probability(Index i) const {
+    return (bias_ ? logits_[i] + bias_[i] : logits_[i]) - normaliser_.largest - normaliser_.log_sum;
   }
 
-  float log_probability(Index i) const { return logit(i) - largest_ - log_sum_; }
-
  private:
-  float logit(Index i) const { return bias_ ? logits_[i] + bias_[i] : logits_[i]; }
-
   const float* logits_;
   const float* bias_;
-  float largest_ = kImpossible, log_sum_ = 0;
+  Normaliser normaliser_;
 };
-
-/// Within a few units in the last place, and several times as fast as the C library's.
-float hyperbolic_tangent(float x) {
-  const float square = x * x;
-  if (square < 0.0625F)
-    return x + x * square * (-1.0F / 3 + square * (2.0F / 15 + square * (-17.0F / 315 + square * (62.0F / 2835))));
-  return std::copysign(1 - 2 / (std::exp(2 * std::abs(x)) + 1), x);
-}
 
 struct Candidate {
   float score = kImpossible;
@@ -95,13 +86,8 @@ void offer_continuations(const BeamStepOp& op, std::int32_t row, Shortlist& shor
 
 void activate(const ActivationOp& op, int threads) {
   require_floats({op.sums, op.y});
-  parallel_for(threads, op.y.rows, op.y.width * kExpCycles, [&op](Index row) {
-    const float* sums = op.sums.at<float>(0, row);
-    auto* y = op.y.at<float>(0, row);
-    for (Index i = 0; i < op.y.width; ++i) {
-      const float sum = op.bias ? sums[i] + op.bias[i] : sums[i];
-      y[i] = op.cell == Cell::tanh ? hyperbolic_tangent(sum) : greater(sum, 0.0F);
-    }
+  parallel_for(threads, op.y.rows, 2 * op.y.width, [&op](Index row) {
+    row_kernels().activate(op.cell, op.sums.at<float>(0, row), op.bias, op.y.width, op.y.at<float>(0, row));
   });
 }
 

@@ -15,6 +15,8 @@ HWY_BEFORE_NAMESPACE();
 namespace elman::cpu::HWY_NAMESPACE {
 namespace {
 
+constexpr float kImpossible = -std::numeric_limits<float>::infinity();
+
 void add(const float* values, Index count, float* sums) {
   Index i = 0;
   for (; i + kLine <= count; i += kLine) store(load(sums + i) + load(values + i), sums + i);
@@ -77,7 +79,7 @@ double sum_squares(const float* values, Index count) {
 /// Adds the bias, and returns the largest logit.
 float add_bias(const SoftmaxRow& row, Index padded) {
   std::fill(row.logits + row.classes, row.logits + padded, 0.0F);
-  Line largest = splat(-std::numeric_limits<float>::infinity());
+  Line largest = splat(kImpossible);
   for (Index i = 0; i < padded; i += kLine) {
     const Line logit = load(row.logits + i) + load(row.bias + i);
     store(logit, row.logits + i);
@@ -93,20 +95,26 @@ double mean_of(const float* values, Index count) {
   return sum / static_cast<double>(count);
 }
 
-/// Replaces each value by e^(value - largest), and returns their sum.
-double exponentiate(float* values, Index count, float largest) {
+/// The sum of `line_at(i)` for each line that starts below `count`. Only a few lines are added in single precision.
+template <class LineAt>
+HWY_INLINE double sum_lines(Index count, const LineAt& line_at) {
   constexpr Index kGroup = 64 * kLine;
   double sum = 0;
   for (Index first = 0; first < count; first += kGroup) {
     Line partial = zero();
-    for (Index i = first; i < lesser(first + kGroup, count); i += kLine) {
-      const Line value = exp(load(values + i) - splat(largest));
-      store(value, values + i);
-      partial = partial + value;
-    }
+    for (Index i = first; i < lesser(first + kGroup, count); i += kLine) partial = partial + line_at(i);
     sum += sum_of(partial);
   }
   return sum;
+}
+
+/// Replaces each value by e^(value - largest), and returns their sum.
+double exponentiate(float* values, Index count, float largest) {
+  return sum_lines(count, [values, largest](Index i) {
+    const Line value = exp(load(values + i) - splat(largest));
+    store(value, values + i);
+    return value;
+  });
 }
 
 double softmax(const SoftmaxRow& row) {
@@ -133,10 +141,42 @@ double softmax(const SoftmaxRow& row) {
   return loss + std::log(sum);
 }
 
+/// values + bias from `first` on, with `padding` from `count` on.
+HWY_INLINE Line biased(const float* values, const float* bias, Index first, Index count, float padding) {
+  if (first + kLine <= count) return bias ? load(values + first) + load(bias + first) : load(values + first);
+  std::array<float, kLine> tail{};
+  tail.fill(padding);
+  for (Index i = first; i < count; ++i) tail[i - first] = bias ? values[i] + bias[i] : values[i];
+  return load(tail.data());
+}
+
+void activate(Cell cell, const float* sums, const float* bias, Index count, float* y) {
+  for (Index i = 0; i < count; i += kLine) {
+    const Line sum = biased(sums, bias, i, count, 0);
+    const Line result = cell == Cell::tanh ? tanh(sum) : at_least(sum, zero());
+    if (i + kLine <= count) {
+      store(result, y + i);
+    } else {
+      std::array<float, kLine> tail{};
+      store(result, tail.data());
+      std::copy_n(tail.begin(), count - i, y + i);
+    }
+  }
+}
+
+Normaliser normalise(const float* logits, const float* bias, Index count) {
+  Line most = splat(kImpossible);
+  for (Index i = 0; i < count; i += kLine) most = at_least(most, biased(logits, bias, i, count, kImpossible));
+  const float largest = largest_of(most);
+  const double sum =
+      sum_lines(count, [&](Index i) { return exp(biased(logits, bias, i, count, kImpossible) - splat(largest)); });
+  return {largest, static_cast<float>(std::log(sum))};
+}
+
 }  // namespace
 
 const RowKernels* row_kernel_table() {
-  static constexpr RowKernels kKernels{add, drop, sum_squares, update, softmax};
+  static constexpr RowKernels kKernels{add, drop, sum_squares, update, softmax, activate, normalise};
   return &kKernels;
 }
 

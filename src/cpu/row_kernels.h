@@ -19,6 +19,11 @@ struct SoftmaxRow {
   std::int32_t* prediction = nullptr;  ///< Optional.
 };
 
+/// A class's log-probability is its logit - largest - log_sum.
+struct Normaliser {
+  float largest = 0, log_sum = 0;
+};
+
 struct RowKernels {
   void (*add)(const float* values, Index count, float* sums);
   /// Applies the mask to values that start at `column`, a multiple of four.
@@ -28,6 +33,10 @@ struct RowKernels {
   void (*update)(const OptimizerOp& op, Index begin, Index end);
   /// Returns the row's loss.
   double (*softmax)(const SoftmaxRow& row);
+  /// y = tanh(sums + bias), or the ReLU of that. The bias may be null.
+  void (*activate)(Cell cell, const float* sums, const float* bias, Index count, float* y);
+  /// Of logits + bias, which may be null.
+  Normaliser (*normalise)(const float* logits, const float* bias, Index count);
 };
 
 /// Those of the best instruction set at hand.

@@ -1,0 +1,1 @@
+elman_host_tests(check elman_check elman_cpu)

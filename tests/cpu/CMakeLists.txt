@@ -1,0 +1,1 @@
+elman_host_tests(cpu-internals elman_check elman_cpu)
