@@ -27,6 +27,7 @@ Dataset read_labelled(const Encoding& encoding, DatasetSource source) {
   }
   source.labels = encoding.regression() ? Labels::numbers : Labels::classes;
   source.unit = encoding.unit;
+  source.series = encoding.series();
   source.classes = &encoding.outputs;
   return read_dataset(encoding.task, source);
 }

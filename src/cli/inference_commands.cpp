@@ -81,24 +81,36 @@ void run_eval(Arguments& arguments, const Console& console) {
   console.out << (arguments.json ? evaluation_as_json(evaluation) : evaluation_as_text(evaluation));
 }
 
-/// Takes the column that the model was trained on if the file has it, so both a table and plain lines will do.
+/// Whether a file is a table that could have the column, and not plain lines.
+bool may_have_column(const TextFile& file, FileFormat format, const std::string& column) {
+  if (format != FileFormat::automatic) return format != FileFormat::text;
+  const std::string name = ascii_lower(file.name);
+  if (name.ends_with(".csv") || name.ends_with(".jsonl") || name.ends_with(".conll")) return true;
+  const std::vector<Line> lines = lines_of(file.text);
+  const auto count = [&lines](const auto& test) { return std::ranges::count_if(lines, test, &Line::text); };
+  const auto is_row = [](std::string_view line) { return line.find('\t') != std::string_view::npos; };
+  if (2 * count(is_row) > count([](std::string_view line) { return !is_blank(line) && !line.starts_with('#'); }))
+    return true;
+  if (lines.empty() || parse_count(column)) return false;
+  const std::string_view first = lines.front().text;
+  constexpr std::string_view kMarks = ",;\"";
+  const std::size_t start = first.find(column), end = start + column.size();
+  return start != std::string_view::npos && (start == 0 || kMarks.find(first[start - 1]) != std::string_view::npos) &&
+         (end == first.size() || kMarks.find(first[end]) != std::string_view::npos);
+}
+
+/// A table is read by the column that the model was trained on, unless another is given.
 Dataset read_inputs(const Encoding& encoding, DatasetSource source) {
   source.labels = Labels::none;
-  const TextFile bytes = read_bytes(source.path);
-  const bool has_numbered_columns =
-      bytes.text.find('\t') != std::string::npos || source.options.format != FileFormat::automatic ||
-      ascii_lower(bytes.name).ends_with(".csv") || ascii_lower(bytes.name).ends_with(".conll");
+  source.series = encoding.series();
+  TextFile file = read_text(source.path);
   if (source.options.input_column.empty() && !encoding.input_column.empty() &&
-      (has_numbered_columns || !parse_count(encoding.input_column))) {
-    DatasetSource as_trained = source;
-    as_trained.options.input_column = encoding.input_column;
-    try {
-      return read_dataset(encoding.task, as_trained, bytes);
-    } catch (const Error&) {
-      if (has_numbered_columns && source.options.format != FileFormat::text) throw;
-    }
+      may_have_column(file, source.options.format, encoding.input_column)) {
+    source.options.input_column = encoding.input_column;
+    source.options.note(fmt::format("{}: reading column {}, as in training; --input-column chooses another", file.name,
+                                    excerpt(encoding.input_column)));
   }
-  return read_dataset(encoding.task, source, bytes);
+  return read_dataset(encoding.task, source, std::move(file));
 }
 
 std::string json_list(std::span<const std::string> texts) {

@@ -75,6 +75,17 @@ SavedModel new_model(const TrainArguments& arguments, const Dataset& data) {
   return {description, std::move(encoding), initial_weights(description, arguments.seed)};
 }
 
+void tell_if_labels_hardly_repeat(const Encoding& encoding, const Dataset& data, const Console& console) {
+  constexpr Index kEnoughExamples = 10;
+  if (encoding.task != TaskKind::classify || data.size() < kEnoughExamples ||
+      2 * encoding.outputs.size() <= data.size())
+    return;
+  console.note(
+      fmt::format("{}: its {} examples have {} different labels, too many to learn; check --target-column, or give "
+                  "--loss mse if they are numbers",
+                  data.file.name, data.size(), encoding.outputs.size()));
+}
+
 SavedModel earlier_model(const TrainArguments& arguments) {
   SavedModel model = load_model(arguments.init);
   const ModelDescription& description = model.description;
@@ -203,6 +214,7 @@ TrainingPlan::TrainingPlan(const TrainArguments& arguments, const DeviceInfo& de
   if (arguments.init.empty()) {
     train = read_new(arguments, with_notes(arguments.read, console));
     model = new_model(arguments, train);
+    tell_if_labels_hardly_repeat(model.encoding, train, console);
   } else {
     model = earlier_model(arguments);
     train = read(arguments.train);

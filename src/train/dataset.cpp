@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/fail.h"
 #include "data/conll.h"
 #include "data/labelled_text.h"
 #include "data/pairs.h"
@@ -15,6 +16,16 @@ void read_sentences(const DatasetSource& source, Dataset& data) {
     data.examples.push_back(
         {.words = std::move(sentence.words), .tags = std::move(sentence.tags), .line = sentence.line});
   }
+}
+
+bool reads_series(const DatasetSource& source, const TextFile& file) {
+  const bool series = holds_series(file, source.options);
+  if (source.series.value_or(series) != series) {
+    fail(Error::Kind::bad_input,
+         "the model reads {}, which {} does not hold; give a file like the one that it was trained on",
+         series ? "text" : "series", file.name);
+  }
+  return series;
 }
 
 void read_cases(const DatasetSource& source, Dataset& data) {
@@ -84,15 +95,14 @@ BatchShape Dataset::largest_batch(TaskKind task, Index rows) const {
   return shape;
 }
 
-Dataset read_dataset(TaskKind task, const DatasetSource& source, TextFile bytes) {
-  Dataset data{.file = decode_for(task == TaskKind::lm ? source.unit : Unit::character, std::move(bytes)),
-               .numbers = source.labels == Labels::numbers};
+Dataset read_dataset(TaskKind task, const DatasetSource& source, TextFile file) {
+  Dataset data{.file = std::move(file), .numbers = source.labels == Labels::numbers};
   if (task == TaskKind::lm) return data;
   if (task == TaskKind::tag) {
     read_sentences(source, data);
   } else if (task == TaskKind::seq2seq) {
     read_sequences(source, data);
-  } else if (holds_series(data.file, source.options)) {
+  } else if (reads_series(source, data.file)) {
     read_cases(source, data);
   } else {
     read_texts(source, data);
@@ -102,7 +112,7 @@ Dataset read_dataset(TaskKind task, const DatasetSource& source, TextFile bytes)
 }
 
 Dataset read_dataset(TaskKind task, const DatasetSource& source) {
-  return read_dataset(task, source, read_bytes(source.path));
+  return read_dataset(task, source, read_for(task == TaskKind::lm ? source.unit : Unit::character, source.path));
 }
 
 }  // namespace elman

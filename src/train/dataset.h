@@ -65,10 +65,11 @@ struct DatasetSource {
   Labels labels = Labels::classes;
   Unit unit = Unit::character;          ///< Of a language model.
   const Vocabulary* classes = nullptr;  ///< A trained classifier's, if there is one.
+  std::optional<bool> series;           ///< Whether such a classifier reads series, and not text.
 };
 
 Dataset read_dataset(TaskKind task, const DatasetSource& source);
-/// As above, with the content of `source.path` already read.
-Dataset read_dataset(TaskKind task, const DatasetSource& source, TextFile bytes);
+/// As above, with the content of `source.path` already read and decoded.
+Dataset read_dataset(TaskKind task, const DatasetSource& source, TextFile file);
 
 }  // namespace elman

@@ -204,10 +204,6 @@ Coverage encode(const Encoding& encoding, Dataset& data) {
     coverage.inputs = find_unknowns(encoding, data.file.text);
     return coverage;
   }
-  if (encoding.series() != (data.series.channels > 0)) {
-    fail(Error::Kind::bad_input, "the model reads {}, and {} holds {}; give a file like the one that it was trained on",
-         encoding.series() ? "series" : "text", data.file.name, encoding.series() ? "text" : "series");
-  }
   if (encoding.series()) encode_series(encoding, data, coverage);
   for (Example& example : data.examples) encode_example(encoding, example, coverage);
   return coverage;

@@ -50,8 +50,7 @@ struct Coverage {
   Index cut = 0;     ///< How many inputs were longer than `longest_input`.
 };
 
-/// Adds the ids and standardises the numbers. Throws a bad_input Error if the data is of another kind than the
-/// training data was.
+/// Adds the ids and standardises the numbers.
 Coverage encode(const Encoding& encoding, Dataset& data);
 
 /// Of a text in the encoding's input unit.

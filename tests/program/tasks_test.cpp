@@ -92,6 +92,7 @@ TEST_F(Tasks, AClassifierLearnsSeriesFarFromZero) {
   EXPECT_EQ(metric("@model @test.ts", "accuracy"), 1);
   folder.write("text.tsv", "up\tword\n");
   expect_refusal("eval @model @text.tsv", 1, {"series", "text.tsv"});
+  expect_refusal("predict @model @text.tsv", 1, {"series", "text.tsv"});
 }
 
 TEST_F(Tasks, ARegressionAnswersInTheFilesUnits) {
@@ -102,6 +103,11 @@ TEST_F(Tasks, ARegressionAnswersInTheFilesUnits) {
   const std::vector<double> outputs = json_numbers(succeed("predict @model @new.txt --json").out, "output");
   EXPECT_NEAR(outputs.at(0), 120, 2);
   EXPECT_NEAR(outputs.at(1), 100, 2);
+
+  std::string rows;
+  for (int row = 0; row < 12; ++row) rows += std::to_string(row) + ".5\t" + std::string(row + 1, 'a') + "\n";
+  folder.write("numbers.tsv", rows);
+  EXPECT_TRUE(has(train("classify --train @numbers.tsv --steps 1").err, "--loss mse"));
 }
 
 TEST_F(Tasks, AnEncoderDecoderLearnsWithEitherEncoderAndSearch) {
@@ -139,6 +145,12 @@ TEST_F(Tasks, AModelRemembersItsColumnsAndStillTakesPlainLines) {
   EXPECT_EQ(metric("@model @train.csv", "accuracy"), 1);
   EXPECT_TRUE(succeed("predict @model @train.csv").out.starts_with("left\nright\nleft\n"));
   EXPECT_EQ(succeed("predict @model @new.txt").out, "right\nleft\n");
+
+  folder.write("named", "id,note,side\n" + rows);
+  folder.write("new.txt", "ce, a\nab, c\na note\twith a tab\n");
+  train("classify --train @named --input-column note --target-column side --steps 40 --lr 0.03");
+  EXPECT_TRUE(succeed("predict @model @named").out.starts_with("left\nright\nleft\n"));
+  EXPECT_TRUE(succeed("predict @model @new.txt").out.starts_with("right\nleft\n"));
 }
 
 TEST_F(Tasks, UsersTextStaysTextInEveryOutput) {
