@@ -176,8 +176,13 @@ class Architectures : public testing::TestWithParam<Case> {};
 
 TEST_P(Architectures, LossAndGradientsMatchFiniteDifferencesOfTheReference) {
   const Case& test = GetParam();
-  const Weights weights = lively_weights(test.model, 3);
-  const std::vector<OwnedSequence> sequences = random_sequences(test.model, {4, 1, 3, 2}, 4);
+  // At about the size of initial weights, a step does not amplify the rounding of those before it.
+  const Weights weights = lively_weights(test.model, 3, 0.5F);
+  std::vector<OwnedSequence> sequences = random_sequences(test.model, {4, 1, 3, 2}, 4);
+  // With evenly spread targets the terms of a gradient nearly cancel, and its norm is no measure of their rounding.
+  for (OwnedSequence& sequence : sequences) {
+    for (std::size_t step = 1; step < sequence.targets.size(); step += 2) sequence.targets[step] = 0;
+  }
   Objective objective(test, weights, sequences);
   const double loss = objective.loss();
   std::map<std::string, reference::Vector> gradients;

@@ -11,11 +11,11 @@ float coarse_uniform(SeededRandom& random) { return static_cast<float>(random.be
 
 }  // namespace
 
-Weights lively_weights(const ModelDescription& description, std::uint64_t seed) {
+Weights lively_weights(const ModelDescription& description, std::uint64_t seed, float bound) {
   SeededRandom random(seed);
   Weights weights = initial_weights(description, seed);
   for (auto& entry : weights) {
-    for (float& value : entry.second) value = coarse_uniform(random);
+    for (float& value : entry.second) value = bound * coarse_uniform(random);
   }
   return weights;
 }

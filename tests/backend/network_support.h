@@ -10,8 +10,8 @@
 
 namespace elman::test {
 
-/// Larger than initial weights are, so that every path matters, and exact in every precision.
-Weights lively_weights(const ModelDescription& description, std::uint64_t seed);
+/// Uniform within a power of two, and exact in every precision.
+Weights lively_weights(const ModelDescription& description, std::uint64_t seed, float bound = 1);
 
 reference::Network reference_of(const ModelDescription& description, const Weights& weights);
 

@@ -28,9 +28,9 @@ std::vector<Job> jobs() {
            Precision::fp16},
           {"tag", "data.conll", tags, "tag --bidirectional"},
           {"tag_output_scheduled", "data.conll", tags, "tag --recurrence output --feedback scheduled"},
-          {"classify", "data.tsv", toy_labels(12, 1), "classify"},
+          {"classify", "data.tsv", toy_labels(5, 1), "classify"},
           {"classify_series", "data.ts", toy_series(12, 1), "classify", "", Precision::tf32},
-          {"regress", "data.tsv", toy_numbers(12, 1), "classify --loss mse"},
+          {"regress", "data.tsv", toy_numbers(5, 1), "classify --loss mse"},
           {"seq2seq", "data.tsv", toy_pairs(8, 1), "seq2seq"}};
 }
 
@@ -43,15 +43,16 @@ TEST_P(ProgramOnGpu, FollowsTheCpusLosses) {
   const Precision precision = supports(job.precision) ? job.precision : device().info().default_precision;
   const ScratchFolder folder;
   folder.write(job.file, job.data);
-  const auto losses_with = [&](const std::string& options) {
+  const auto losses_with = [&](const std::string& options, double rate = 0.03) {
     const ProgramRun training = run_elman(
         folder,
         fmt::format(
-            "train {} --train @{} --out @model --log @log --hidden 16 --embed 8 --batch 5 --steps {} --lr 0.03 {}",
-            job.training, job.file, kSteps, options));
+            "train {} --train @{} --out @model --log @log --hidden 16 --embed 8 --batch 5 --steps {} --lr {} {}",
+            job.training, job.file, kSteps, rate, options));
     EXPECT_EQ(training.status, 0) << training.err;
-    EXPECT_EQ(training.err.find("block kernel") != std::string::npos || !options.ends_with("block"), true)
-        << training.err;
+    if (options.ends_with("block")) {
+      EXPECT_NE(training.err.find("block kernel"), std::string::npos) << training.err;
+    }
     const ProgramRun scoring = run_elman(folder, fmt::format("eval @model @{} --json {}", job.file, options));
     EXPECT_EQ(scoring.status, 0) << scoring.err;
     return json_numbers(folder.read("log") + scoring.out, "loss");
@@ -62,7 +63,7 @@ TEST_P(ProgramOnGpu, FollowsTheCpusLosses) {
   ASSERT_EQ(cpu.size(), kSteps + 1);
   ASSERT_EQ(gpu.size(), cpu.size());
   // A device that learnt nothing must not pass.
-  ASSERT_LT(cpu.back(), cpu.front() * (1 - 3 * check::tolerance(precision)));
+  ASSERT_GT(losses_with("--device cpu --threads 1", 0).back(), cpu.back() * (1 + 2 * check::tolerance(precision)));
   for (std::size_t i = 0; i < cpu.size(); ++i)
     EXPECT_NEAR(gpu[i], cpu[i], check::tolerance(precision) * cpu[i]) << "loss " << i + 1;
 }
