@@ -31,6 +31,7 @@ struct Range {
 struct Vertex {
   double step = 0, mean = 0;
   Range range;
+  double last_step = 0;
 };
 
 struct Trace {
@@ -53,6 +54,7 @@ Trace trace_of(std::span<const Point> all) {
       vertex.step += point.step / static_cast<double>(group.size());
       vertex.mean += point.value / static_cast<double>(group.size());
       vertex.range.include(point.value);
+      vertex.last_step = point.step;
     }
   }
   return trace;
@@ -192,6 +194,7 @@ std::string render_chart(const Chart& chart) {
     const Trace& trace = traces.emplace_back(trace_of(curve.points));
     for (const Vertex& vertex : trace.vertices) {
       steps.include(vertex.step);
+      steps.include(vertex.last_step);
       values.include(vertex.range.low);
       values.include(vertex.range.high);
     }

@@ -63,6 +63,7 @@ th:last-child, td:last-child { padding-right: 0; }
 th { overflow-wrap: normal; }
 td { min-width: 5rem; border-top: 1px solid var(--rule); white-space: pre-wrap; }
 .number { text-align: right; }
+table:not(.figures) .number { width: 1%; min-width: 0; white-space: nowrap; }
 table.figures { width: auto; min-width: min(30rem, 100%); }
 .settings { columns: 17rem; column-gap: 2.5rem; }
 .settings div { display: flex; justify-content: space-between; gap: 1rem; padding: .3rem 0;
