@@ -23,5 +23,5 @@ target_include_directories(elman_cpu SYSTEM PRIVATE ${ELMAN_DNNL_INCLUDE_DIR})
 target_link_libraries(elman_cpu PUBLIC elman_core PRIVATE ${ELMAN_DNNL_LIBRARY} hwy::hwy OpenMP::OpenMP_CXX)
 # Each instruction set costs build time, and the loops keep vectors in arrays, which rules out the sizeless ones.
 target_compile_definitions(elman_cpu PRIVATE "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR)")
-# Setting errno would keep square roots out of vector loops.
-target_compile_options(elman_cpu PRIVATE -fno-math-errno)
+# Setting errno or trapping would keep square roots and selections out of vector loops.
+target_compile_options(elman_cpu PRIVATE -fno-math-errno -fno-trapping-math)
