@@ -63,10 +63,15 @@ std::string describe_training(const TrainingPlan& plan, const TrainArguments& ar
   return arguments.init.empty() ? text : text + ", from " + arguments.init;
 }
 
-std::string spaced(std::span<const std::string> words) {
-  std::string text;
-  for (const std::string& word : words) text.append(text.empty() ? "" : " ").append(word);
-  return text;
+/// Each word with its predicted tag, then the words whose tag should be another.
+std::vector<std::string> tagged_row(const Example& example, const Prediction& prediction) {
+  std::string tagged, mistakes;
+  for (std::size_t i = 0; i < example.words.size(); ++i) {
+    tagged += fmt::format("{}{}/{}", i > 0 ? " " : "", example.words[i], prediction.tags[i]);
+    if (prediction.tags[i] == example.tags[i]) continue;
+    mistakes += fmt::format("{}{}/{}", mistakes.empty() ? "" : " ", example.words[i], example.tags[i]);
+  }
+  return {std::to_string(example.line), tagged, mistakes};
 }
 
 /// A few examples from all over the data.
@@ -85,12 +90,13 @@ Report::Table sample_predictions(const Encoding& encoding, const Evaluator& eval
   const Dataset few = spread_of(data);
   const std::vector<Prediction> predictions = evaluator.predict(few);
   Report::Table table{"Sample predictions on " + data.file.name, {"Line", "Input", "Expected", "Predicted"}};
+  const bool tags = encoding.task == TaskKind::tag;
+  if (tags) table.columns = {"Line", "Predicted", "Expected instead"};
   for (Index i = 0; i < few.size(); ++i) {
     const Example& example = few.examples[i];
-    const std::string input =
-        encoding.series() ? counted(few.length(i), "frame") : example.input + spaced(example.words);
-    table.rows.push_back({std::to_string(example.line), input, example.target + spaced(example.tags),
-                          predictions[i].text + spaced(predictions[i].tags)});
+    const std::string input = encoding.series() ? counted(few.length(i), "frame") : example.input;
+    table.rows.push_back(tags ? tagged_row(example, predictions[i])
+                              : std::vector{std::to_string(example.line), input, example.target, predictions[i].text});
   }
   return table;
 }

@@ -68,7 +68,10 @@ TEST_F(Tasks, EveryKindOfTaggerLearnsFromContext) {
 TEST_F(Tasks, OutputRecurrenceIsScoredOnItsOwnOutputsUnlessToldOtherwise) {
   folder.write("train.conll", toy_tags(100, 1));
   folder.write("odd.conll", "cat\tV\nit\tV\nit\tV\nit\tV\n");
-  train("tag --train @train.conll --steps 100 --lr 0.03 --recurrence output");
+  train(
+      "tag --train @train.conll --steps 100 --lr 0.03 --recurrence output --valid @odd.conll --keep last --report "
+      "@page");
+  EXPECT_TRUE(has(folder.read("page"), "cat/N it/N it/N it/N") && has(folder.read("page"), "cat/V it/V it/V it/V"));
   EXPECT_EQ(metric("@model @odd.conll", "accuracy"), 0);
   EXPECT_EQ(metric("@model @odd.conll --feedback teacher", "accuracy"), 0.75);
 }
