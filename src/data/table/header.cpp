@@ -54,9 +54,14 @@ std::optional<Index> known_header(std::span<const Row> rows, const Wanted& wante
   const Index title = title_rows(rows, wanted);
   for (Index index = 0; index < std::ssize(top); ++index) {
     if (!has_known_names(top[index], wanted.targets, index == title)) continue;
-    // Full rows that run on into this one are examples, and then so is this.
+    // Among pairs of words, "question" and "answer" can be an example. It is one if full rows run on into it.
+    const bool could_be_example =
+        wanted.targets == Targets::texts && columns_named(top[index], target_role(wanted.targets).noun).empty();
     const auto narrower = [&](const Row& row) { return row.filled() < top[index].filled(); };
-    if (index == title || top[index].after_blank || std::ranges::all_of(top.first(index), narrower)) return index;
+    if (!could_be_example || index == title || top[index].after_blank ||
+        std::ranges::all_of(top.first(index), narrower)) {
+      return index;
+    }
   }
   return std::nullopt;
 }
