@@ -19,6 +19,7 @@ inline constexpr int kRegisters = HWY_TARGET == HWY_AVX2 ? 16 : 32;
 inline constexpr int kTileRows = kLanes == 1 ? 2 : 6;
 inline constexpr int kTileStrips = 4;
 inline constexpr Index kTileWidth = kTileStrips * kLine;
+inline constexpr Index kLinesAhead = 16;
 
 using Rows = std::span<const Index>;
 
@@ -81,6 +82,8 @@ HWY_INLINE void multiply_in_registers(const Product& product, const float* const
         sums[r][v] = hn::MulAdd(hn::Set(Floats(), left[r][k]), weights, sums[r][v]);
       }
     }
+    // With fewer rows, loads are what the loop is short of.
+    if (kRows > 2) __builtin_prefetch(line + kLinesAhead * kLine);
     k += step;
     line += kLine;
   } while (line != end);
