@@ -10,7 +10,7 @@
 namespace elman::kernels {
 
 /// By default there is none.
-struct alignas(16) Candidate {
+struct Candidate {
   float score = -kInfinity;
   float log_probability = -kInfinity;
   int token = kNoClass;

@@ -11,9 +11,11 @@ namespace elman::kernels {
 inline constexpr int kSumThreads = 256;
 inline constexpr int kSumWarps = kSumThreads / kWarpLanes;
 inline constexpr int kSumLoadsInFlight = 8;
-/// The most columns in a strip: 128 bytes of the narrowest type.
-inline constexpr int kWidestStrip = 64;
-inline constexpr Index kSumSharedBytes = Index{sizeof(float)} * kSumWarps * kWidestStrip;
+/// A strip has up to 32 columns, or 64 in pieces of eight. In shared memory, those pieces' second halves lie so many
+/// floats after the first, where neither writing nor reading them has a bank conflict.
+inline constexpr int kSecondHalves = 48;
+inline constexpr int kFloatsPerWarp = kSecondHalves + 32;
+inline constexpr Index kSumSharedBytes = Index{sizeof(float)} * kSumWarps * kFloatsPerWarp;
 
 /// A block's share of a matrix: 2^lane_bits pieces side by side, over a range of rows.
 struct Strip {
@@ -47,15 +49,17 @@ ELMAN_DEVICE float sum_strip(const Tensor& matrix, const Strip& strip) {
   }
 
   auto* by_warp = reinterpret_cast<float*>(ptx::shared_memory());
+  const auto place = [](int piece, int i) { return piece * lesser(kCount, 4) + i / 4 * kSecondHalves + i % 4; };
   if (const int lane = thread % kWarpLanes; lane < lanes) {
     ELMAN_UNROLL
-    for (int i = 0; i < kCount; ++i) by_warp[thread / kWarpLanes * kWidestStrip + lane * kCount + i] = sums[i];
+    for (int i = 0; i < kCount; ++i) by_warp[thread / kWarpLanes * kFloatsPerWarp + place(lane, i)] = sums[i];
   }
   ptx::sync_block();
   float total = 0;
   if (thread < lanes * kCount) {
     ELMAN_UNROLL
-    for (int warp = 0; warp < kSumWarps; ++warp) total += by_warp[warp * kWidestStrip + thread];
+    for (int warp = 0; warp < kSumWarps; ++warp)
+      total += by_warp[warp * kFloatsPerWarp + place(thread / kCount, thread % kCount)];
   }
   return total;
 }

@@ -10,7 +10,7 @@
 
 namespace elman::kernels {
 
-inline constexpr int kPointwiseThreads = 256;
+inline constexpr int kActivationThreads = 256;
 inline constexpr int kMostClassThreads = 512;
 
 template <int kCount>
@@ -26,7 +26,7 @@ ELMAN_DEVICE Position own_piece(const Tensor& matrix) {
 }
 
 template <int kCount>
-ELMAN_KERNEL(kPointwiseThreads, 4)
+ELMAN_KERNEL(kActivationThreads, 4)
 apply_activation(ELMAN_PARAMETER ActivationOp op) {
   const Position at = own_piece<kCount>(op.y);
   if (at.row >= op.y.rows) return;
@@ -42,7 +42,7 @@ apply_activation(ELMAN_PARAMETER ActivationOp op) {
 }
 
 template <int kCount>
-ELMAN_KERNEL(kPointwiseThreads, 4)
+ELMAN_KERNEL(kActivationThreads, 4)
 differentiate_activation(ELMAN_PARAMETER ActivationBackwardOp op) {
   const Position at = own_piece<kCount>(op.y);
   if (at.row >= op.y.rows) return;
@@ -104,11 +104,6 @@ class BiasedLogits {
   int classes_;
 };
 
-ELMAN_DEVICE void store_element(const Tensor& matrix, Index row, Index column, float value) {
-  const float values[1] = {value};
-  store_piece(matrix, {0, row, column}, values);
-}
-
 /// A block a row.
 ELMAN_KERNEL(kMostClassThreads, 2) choose_feedback(ELMAN_PARAMETER FeedbackOp op) {
   const Index row = ptx::block_x();
@@ -130,11 +125,7 @@ ELMAN_KERNEL(kMostClassThreads, 2) choose_feedback(ELMAN_PARAMETER FeedbackOp op
 ELMAN_KERNEL(kMostClassThreads, 2) differentiate_feedback(ELMAN_PARAMETER FeedbackBackwardOp op) {
   const Index row = ptx::block_x();
   const float* d_fed = op.d_fed.at<float>(0, row);
-  const auto fed = [&](int at) {
-    float value[1];
-    load_widened(op.fed, {0, row, at}, value);
-    return value[0];
-  };
+  const auto fed = [&](int at) { return load_element(op.fed, row, at); };
   float sum = 0;
   for (int at = ptx::thread_index(); at < op.fed.width; at += ptx::block_threads()) sum += fed(at) * d_fed[at];
   sum = block_sum(sum, reinterpret_cast<float*>(ptx::shared_memory()));

@@ -71,16 +71,17 @@ ELMAN_DEVICE void update_elements(const OptimizerOp& op, const OptimizerState& s
   for (int i = 0; i < kCount; ++i) {
     update_parameter(op.settings, state, gradients[i], parameters[i], first_moments[i], second_moments[i]);
   }
-  store_floats<Fp32>(op.parameters + first, parameters);
-  store_floats<Fp32>(op.first_moments + first, first_moments);
-  if (adaptive) store_floats<Fp32>(op.second_moments + first, second_moments);
+  ptx::store_global(op.parameters + first, pack<Fp32>(parameters));
+  ptx::store_global(op.first_moments + first, pack<Fp32>(first_moments));
+  if (adaptive) ptx::store_global(op.second_moments + first, pack<Fp32>(second_moments));
 }
 
 /// Takes the same grid as survey_gradients. All blocks add its sums in one order, so all reach the same decision.
 ELMAN_KERNEL(kOptimizerThreads, 2) update_parameters(ELMAN_PARAMETER OptimizerStep p) {
   auto& shared = *reinterpret_cast<OptimizerShared*>(ptx::shared_memory());
   const int thread = ptx::thread_index();
-  OptimizerState state = p.survey->before;
+  OptimizerState state;
+  if (thread == 0) state = p.survey->before;
   const double squares = block_sum(thread < ptx::grid_x() ? p.survey->squares[thread] : 0.0, shared.by_warp);
   if (thread == 0) {
     begin_step(p.op.settings, squares, state);

@@ -85,18 +85,35 @@ ELMAN_DEVICE void widen(const Piece<kCount>& piece, DType type, float (&values)[
   }
 }
 
+/// Into an fp32 tensor.
+template <int kCount>
+ELMAN_DEVICE void store_float_piece(const Tensor& tensor, const Position& at, const float (&values)[kCount]) {
+  ptx::store_global(address_of<float>(tensor, at), pack<Fp32>(values));
+}
+
 template <int kCount>
 ELMAN_DEVICE void store_piece(const Tensor& tensor, const Position& at, const float (&values)[kCount]) {
   if constexpr (kCount < 8) {
-    if (tensor.type == DType::f32) return store_floats<Fp32>(address_of<float>(tensor, at), values);
+    if (tensor.type == DType::f32) return store_float_piece(tensor, at, values);
   }
   auto* address = address_of<std::uint16_t>(tensor, at);
   if constexpr (kCount == 1) {
     *address = static_cast<std::uint16_t>(tensor.type == DType::bf16 ? ptx::pack_bf16(values[0], 0)
                                                                      : ptx::pack_f16(values[0], 0));
   } else {
-    store(address, tensor.type == DType::bf16 ? pack<Bf16>(values) : pack<Fp16>(values));
+    ptx::store_global(address, tensor.type == DType::bf16 ? pack<Bf16>(values) : pack<Fp16>(values));
   }
+}
+
+ELMAN_DEVICE float load_element(const Tensor& matrix, Index row, Index column) {
+  float value[1];
+  widen(load_piece<1>(matrix, {0, row, column}), matrix.type, value);
+  return value[0];
+}
+
+ELMAN_DEVICE void store_element(const Tensor& matrix, Index row, Index column, float value) {
+  const float values[1] = {value};
+  store_piece(matrix, {0, row, column}, values);
 }
 
 template <int kCount>
@@ -106,6 +123,10 @@ ELMAN_DEVICE void add_piece(const Piece<kCount>& piece, DType type, float (&sums
   ELMAN_UNROLL
   for (int i = 0; i < kCount; ++i) sums[i] += values[i];
 }
+
+/// Unsigned arithmetic spares the corrections that a negative number would need.
+ELMAN_DEVICE int thread_lane() { return ptx::thread_index() & (kWarpLanes - 1); }
+ELMAN_DEVICE int thread_warp() { return static_cast<int>(static_cast<Word>(ptx::thread_index()) / kWarpLanes); }
 
 /// This thread's number in a one-dimensional grid, and that grid's size.
 ELMAN_DEVICE Index grid_thread() { return Index{ptx::block_x()} * ptx::block_threads() + ptx::thread_index(); }

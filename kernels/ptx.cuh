@@ -157,6 +157,20 @@ ELMAN_DEVICE float fast_exp2(float value) {
   return value;
 }
 
+/// Stays one access. The compiler may split a plain store into words where two branches end in similar ones.
+template <int kCount>
+ELMAN_DEVICE void store_global(void* global, const Words<kCount>& value) {
+  if constexpr (kCount == 4) {
+    asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(global), "r"(value.at[0]), "r"(value.at[1]),
+                 "r"(value.at[2]), "r"(value.at[3])
+                 : "memory");
+  } else if constexpr (kCount == 2) {
+    asm volatile("st.global.v2.b32 [%0], {%1, %2};" ::"l"(global), "r"(value.at[0]), "r"(value.at[1]) : "memory");
+  } else {
+    *static_cast<Words<1>*>(global) = value;
+  }
+}
+
 // Global memory that other blocks use during the launch.
 
 ELMAN_DEVICE void atomic_or(Word* global, Word bits) { atomicOr(global, bits); }

@@ -22,11 +22,13 @@ ELMAN_DEVICE Word row_of(TokenKey key) { return static_cast<Word>(key); }
 
 inline constexpr int kSortThreads = 256;
 inline constexpr int kLanesPerKey = 16;
+/// The lanes of a key compare it with so many others at a time, four each.
+inline constexpr int kKeysPerTurn = 4 * kLanesPerKey;
 inline constexpr int kKeysPerBlock = kSortThreads / kLanesPerKey;
 
 struct FirstSort {
   EmbeddingOp op;
-  int run_length = 0;  ///< A multiple of kKeysPerBlock.
+  int run_length = 0;  ///< A multiple of kKeysPerTurn.
   TokenKey* keys = nullptr;
 };
 
@@ -52,14 +54,25 @@ ELMAN_DEVICE void sort_into_runs(const FirstSort& p) {
       bad |= past_table;
     }
   }
+  if (count + thread < round_up(count, kKeysPerTurn)) tokens[count + thread] = kNoToken;
   if (bad && first_row == run_start && p.op.status) ptx::atomic_or(p.op.status, kBadToken);
   ptx::sync_block();
 
   const int own = first_row - run_start + thread / kLanesPerKey;
   const Word token = tokens[lesser(own, count - 1)];
-  int below = 0, other = thread % kLanesPerKey;
-  for (; other < lesser(own, count); other += kLanesPerKey) below += tokens[other] <= token;
-  for (; other < count; other += kLanesPerKey) below += tokens[other] < token;
+  int below = 0;
+  const auto count_turns = [&](int first, int end, auto comes_first) {
+    for (int other = first + thread % kLanesPerKey * 4; other < end; other += kKeysPerTurn) {
+      const auto others = load<Words<4>>(tokens + other);
+      ELMAN_UNROLL
+      for (int i = 0; i < 4; ++i) below += others.at[i] < token || (others.at[i] == token && comes_first(other + i));
+    }
+  };
+  // Only in the turn that holds the block's own keys does a tie depend on the key.
+  const int own_turn = (first_row - run_start) / kKeysPerTurn * kKeysPerTurn;
+  count_turns(0, own_turn, [](int) { return true; });
+  count_turns(own_turn, own_turn + kKeysPerTurn, [own](int other) { return other < own; });
+  count_turns(own_turn + kKeysPerTurn, count, [](int) { return false; });
   below = warp_sum(below, kLanesPerKey);
   if (own < count && thread % kLanesPerKey == 0) {
     p.keys[run_start + below] = TokenKey{token} << 32 | static_cast<Word>(run_start + own);

@@ -29,7 +29,7 @@ sort_and_clear(ELMAN_PARAMETER SortAndClear p) {
   const float zeros[kCount] = {};
   Position at = p.walk.position_of((tile * kSortThreads * kClearedPiecesPerThread + ptx::thread_index()) * kCount);
   for (int i = 0; i < kClearedPiecesPerThread && at.step == 0; ++i, p.walk.advance(at)) {
-    store_floats<Fp32>(address_of<float>(p.sort.op.table, at), zeros);
+    store_float_piece(p.sort.op.table, at, zeros);
   }
 }
 
@@ -57,9 +57,9 @@ sum_slices(ELMAN_PARAMETER TokenSums p) {
   float sums[kCount] = {};
   const auto finish_token = [&] {
     if (token == kNoToken) return;
-    if (token == carried) return store_floats<Fp32>(address_of<float>(p.carries, {0, slice, column}), sums);
+    if (token == carried) return store_float_piece(p.carries, {0, slice, column}, sums);
     if (p.accumulate) add_piece(load_piece<kCount>(p.op.table, {0, token, column}), DType::f32, sums);
-    store_floats<Fp32>(address_of<float>(p.op.table, {0, token, column}), sums);
+    store_float_piece(p.op.table, {0, token, column}, sums);
   };
 
   for (Index first = start; first < start + p.slice_rows; first += kSliceLoadsInFlight) {

@@ -9,7 +9,8 @@
 namespace elman::kernels {
 
 inline constexpr int kStageThreads = 256;
-inline constexpr int kStageQuadsPerThread = 4;
+inline constexpr int kStageRowsPerWarp = 4;
+inline constexpr int kStageRowsPerBlock = kStageThreads / kWarpLanes * kStageRowsPerWarp;
 /// The bias goes into the logits' product as two more columns of the weights, its leading bits and the rest, against
 /// ones beside the hidden values. Read by the row kernel instead, it would be twice the bytes of 16-bit logits.
 inline constexpr int kBiasColumns = 2;
@@ -18,7 +19,6 @@ struct StagedOperand {
   Tensor from;
   bool aligned = false;  ///< As for load_quad.
   Tensor to;             ///< Its width is a multiple of 4.
-  Walk walk;             ///< Over `to`, by a block's worth of quads.
   Index blocks = 0;
 };
 
@@ -39,49 +39,56 @@ ELMAN_DEVICE float bias_column(const LossOp& op, Index of_class, bool leading) {
   return leading ? leading_bits : bias - leading_bits;
 }
 
-/// Ignored rows become zeros unread: a NaN there would reach the weights' gradient even through a factor of zero.
-ELMAN_DEVICE void stage_tile(const Staging& p, bool is_hidden, Index tile) {
-  const StagedOperand& operand = is_hidden ? p.hidden : p.weight;
-  const Position start =
-      operand.walk.position_of((tile * kStageThreads * kStageQuadsPerThread + ptx::thread_index()) * 4);
-  Piece<4> quads[kStageQuadsPerThread];
-  std::int32_t targets[kStageQuadsPerThread] = {};
-  Position at = start;
+/// Puts the bias columns into a quad that starts `room` columns before the end of the operand's own.
+template <bool kIsHidden>
+ELMAN_DEVICE void add_bias_columns(const LossOp& op, Index row, int room, float (&values)[4]) {
   ELMAN_UNROLL
-  for (int q = 0; q < kStageQuadsPerThread; ++q, operand.walk.advance(at)) {
-    if (at.step > 0) break;
-    if (is_hidden) targets[q] = target_of(p.op, p.first_row + at.row);
+  for (int i = 0; i < 4; ++i) {
+    if (i >= room && i < room + kBiasColumns) values[i] = kIsHidden ? 1 : bias_column(op, row, i == room);
   }
-  at = start;
+}
+
+/// A warp takes kStageRowsPerWarp rows. Ignored rows become zeros unread: a NaN there would reach the weights' gradient
+/// even through a factor of zero.
+template <bool kIsHidden>
+ELMAN_DEVICE void stage_rows(const Staging& p, Index block) {
+  const StagedOperand& operand = kIsHidden ? p.hidden : p.weight;
+  const Index first = block * kStageRowsPerBlock + thread_warp() * kStageRowsPerWarp;
+  const DType type = kIsHidden ? operand.from.type : DType::f32;
+  bool read[kStageRowsPerWarp];
   ELMAN_UNROLL
-  for (int q = 0; q < kStageQuadsPerThread; ++q, operand.walk.advance(at)) {
-    if (at.step > 0) break;
-    if (is_hidden && !counts(p.op, targets[q])) continue;
-    quads[q] = operand.from.type == DType::f32 ? load_quad<Fp32>(operand.from, operand.aligned, at.row, at.column)
-                                               : load_quad<Fp16>(operand.from, operand.aligned, at.row, at.column);
+  for (int i = 0; i < kStageRowsPerWarp; ++i) {
+    read[i] = !kIsHidden || counts(p.op, target_of(p.op, p.first_row + first + i));
   }
-  at = start;
-  ELMAN_UNROLL
-  for (int q = 0; q < kStageQuadsPerThread; ++q, operand.walk.advance(at)) {
-    if (at.step > 0) break;
-    float values[4];
-    widen(quads[q], operand.from.type, values);
+  ELMAN_NO_UNROLL
+  for (Index column = 4 * thread_lane(); column < operand.to.width; column += 4 * kWarpLanes) {
+    Piece<4> quads[kStageRowsPerWarp];
     ELMAN_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      if (const Index past = at.column + i - operand.from.width; past >= 0 && past < kBiasColumns && p.op.bias) {
-        values[i] = is_hidden ? 1 : bias_column(p.op, at.row, past == 0);
-      }
-      if (p.round_to_tf32) values[i] = ptx::round_to_tf32(values[i]);
+    for (int i = 0; i < kStageRowsPerWarp; ++i) {
+      if (!read[i]) continue;
+      quads[i] = type == DType::f32 ? load_quad<Fp32>(operand.from, operand.aligned, first + i, column)
+                                    : load_quad<Fp16>(operand.from, operand.aligned, first + i, column);
     }
-    store_piece(operand.to, at, values);
+    const Index room = operand.from.width - column;
+    ELMAN_UNROLL
+    for (int i = 0; i < kStageRowsPerWarp; ++i) {
+      if (first + i >= operand.to.rows) break;
+      float values[4];
+      widen(quads[i], type, values);
+      if (room < 4 && p.op.bias) add_bias_columns<kIsHidden>(p.op, first + i, static_cast<int>(room), values);
+      if (p.round_to_tf32) {
+        ELMAN_UNROLL
+        for (float& value : values) value = ptx::round_to_tf32(value);
+      }
+      store_piece(operand.to, {0, first + i, column}, values);
+    }
   }
 }
 
 /// Block 0 finds the scaling, the next blocks stage the chunk's hidden values, and the rest the weights.
 ELMAN_KERNEL(kStageThreads, 3) stage_operands(ELMAN_PARAMETER Staging p) {
-  if (const Index tile = ptx::block_x() - 1; tile >= 0) {
-    const bool is_hidden = tile < p.hidden.blocks;
-    return stage_tile(p, is_hidden, is_hidden ? tile : tile - p.hidden.blocks);
+  if (const Index block = ptx::block_x() - 1; block >= 0) {
+    return block < p.hidden.blocks ? stage_rows<true>(p, block) : stage_rows<false>(p, block - p.hidden.blocks);
   }
   if (!p.scaling) return;
   const LossScaling scaling = find_scaling(p.op, p.parts, reinterpret_cast<RowSurvey*>(ptx::shared_memory()));
@@ -117,8 +124,8 @@ class LogitRow {
     for (int piece = ptx::thread_index(); piece < count_; piece += ptx::block_threads()) pieces_[piece] = {};
   }
 
-  /// Of this thread's pieces. Puts the target's logit in `target_logit` if it is among them.
-  ELMAN_DEVICE LogitSummary summarise(int target, float& target_logit) const {
+  /// Of this thread's pieces.
+  ELMAN_DEVICE LogitSummary summarise() const {
     LogitSummary summary;
     visit(0, count_, [&](int piece, const Words<4>& bits) {
       if (piece < p_.kept_pieces) kept_[piece] = bits;
@@ -131,27 +138,20 @@ class LogitRow {
         summary.logit_sum += sum;
       }
       rule_out_padding(piece, logits);
-      if (piece == target / kCount) {
-        ELMAN_UNROLL
-        for (int i = 0; i < kCount; ++i) target_logit = i == target % kCount ? logits[i] : target_logit;
-      }
       summary.add(logits, piece * kCount, p_.op.predictions != nullptr);
     });
     return summary;
   }
 
-  ELMAN_DEVICE void overwrite(int target, float largest, const RowGradient& gradient) const {
+  /// Leaves out what the target gets beyond the other classes.
+  ELMAN_DEVICE void overwrite(float largest, const RowGradient& gradient) const {
     const auto write = [&](int piece, const Words<4>& bits) {
       float values[kCount];
       unpack<Format>(bits, values);
       rule_out_padding(piece, values);
       ELMAN_UNROLL
-      for (float& value : values) value = exp_below(value, largest) * gradient.per_exp - gradient.everywhere;
-      if (piece == target / kCount) {
-        ELMAN_UNROLL
-        for (int i = 0; i < kCount; ++i) values[i] -= i == target % kCount ? gradient.at_target : 0;
-      }
-      pieces_[piece] = pack_operand<Format>(values);
+      for (float& value : values) value = gradient.of(exp_below(value, largest));
+      ptx::store_global(pieces_ + piece, pack_operand<Format>(values));
     };
     // What was not kept goes first, while it is still in L2.
     visit(p_.kept_pieces, count_, write);
@@ -208,16 +208,18 @@ logits_to_gradients(ELMAN_PARAMETER LogitRows p) {
     p.losses[row] = 0;
     return report_ignored_row(op, row);
   }
-  float target_logit = 0;
-  const LogitSummary summary = block_summary(logits.summarise(label.target, target_logit),
-                                             reinterpret_cast<LogitSummary*>(ptx::shared_memory()));
+  const bool has_target = ptx::thread_index() == label.target / LogitRow<Format>::kCount % ptx::block_threads();
+  const float target_logit = has_target ? load_element(p.logits, in_chunk, label.target) : 0;
+  const LogitSummary summary = block_summary(logits.summarise(), reinterpret_cast<LogitSummary*>(ptx::shared_memory()));
   const Smoothing smoothing(op);
-  if (op.d_weight) {
-    logits.overwrite(label.target, summary.largest, row_gradient(smoothing, label.weight * lift, summary));
-  }
-  if (ptx::thread_index() == label.target / LogitRow<Format>::kCount % ptx::block_threads()) {
-    p.losses[row] = report_row(op, row, label.weight * row_loss(smoothing, target_logit, summary), summary);
-  }
+  const RowGradient gradient = row_gradient(smoothing, label.weight * lift, summary);
+  if (op.d_weight) logits.overwrite(summary.largest, gradient);
+  if (!has_target) return;
+  p.losses[row] = report_row(op, row, label.weight * row_loss(smoothing, target_logit, summary), summary);
+  if (!op.d_weight) return;
+  const float at_target = gradient.of(exp_below(target_logit, summary.largest)) - gradient.at_target;
+  store_element(p.logits, in_chunk, label.target,
+                Format::kPrecision == Precision::tf32 ? ptx::round_to_tf32(at_target) : at_target);
 }
 
 }  // namespace elman::kernels

@@ -39,7 +39,8 @@ ELMAN_DEVICE Label label_of(const LossOp& op, Index row) {
 /// This thread's survey of every `stride`th row from `first` on. It reports bad targets.
 ELMAN_DEVICE RowSurvey survey_rows(const LossOp& op, Index first, Index stride) {
   constexpr int kLoadsInFlight = 8;
-  RowSurvey survey;
+  double weight = 0;
+  float heaviest = 0;
   bool bad = false;
   ELMAN_NO_UNROLL
   for (; first < op.hidden.rows; first += kLoadsInFlight * stride) {
@@ -49,19 +50,20 @@ ELMAN_DEVICE RowSurvey survey_rows(const LossOp& op, Index first, Index stride) 
     ELMAN_UNROLL
     for (const Label& label : labels) {
       if (counts(op, label.target)) {
-        survey = {survey.weight + label.weight, fmaxf(survey.heaviest, fabsf(label.weight))};
+        weight += label.weight;
+        heaviest = fmaxf(heaviest, fabsf(label.weight));
       } else {
         bad |= label.target != op.ignored_target;
       }
     }
   }
   if (bad && op.status) ptx::atomic_or(op.status, kBadTarget);
-  return survey;
+  return {weight, heaviest};
 }
 
 ELMAN_DEVICE RowSurvey block_survey(const RowSurvey& own, RowSurvey* by_warp) {
   return block_reduce(own, by_warp, [](const RowSurvey& survey) {
-    return RowSurvey{warp_sum(survey.weight), warp_max(survey.heaviest)};
+    return RowSurvey{warp_sum(survey.weight), warp_max(static_cast<float>(survey.heaviest))};
   });
 }
 
@@ -76,7 +78,8 @@ ELMAN_DEVICE LossScaling find_scaling(const LossOp& op, const SurveyParts& parts
                         : thread < parts.count ? parts.surveys[thread]
                                                : RowSurvey{};
   const RowSurvey all = block_survey(own, by_warp);
-  const float lift = kLiftedWeight / ptx::as_float(ptx::as_word(fmaxf(all.heaviest, kLightestWeight)) & kExponentBits);
+  const float heaviest = fmaxf(static_cast<float>(all.heaviest), kLightestWeight);
+  const float lift = kLiftedWeight / ptx::as_float(ptx::as_word(heaviest) & kExponentBits);
   const double divisor = (op.reduction == Reduction::mean ? all.weight : 1) * lift;
   const bool moves = all.heaviest > 0 && divisor != 0;
   return {.weight = all.weight, .lift = lift, .factors = {.product = moves ? static_cast<float>(scale / divisor) : 0}};
@@ -112,9 +115,12 @@ ELMAN_DEVICE void report_ignored_row(const LossOp& op, Index row) {
   if (op.predictions) op.predictions[row] = -1;
 }
 
-/// A logit's lifted gradient is exp_below(logit, largest) `per_exp` - `everywhere`, less `at_target` there.
+/// Of a row's logits, lifted.
 struct RowGradient {
-  float per_exp = 0, everywhere = 0, at_target = 0;
+  float per_exp = 0, everywhere = 0;
+  float at_target = 0;  ///< What the target's is less than `of` says.
+
+  ELMAN_DEVICE float of(float exponential) const { return exponential * per_exp - everywhere; }
 };
 
 ELMAN_DEVICE RowGradient row_gradient(const Smoothing& smoothing, float lifted_weight, const LogitSummary& summary) {

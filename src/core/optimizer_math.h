@@ -39,14 +39,24 @@ struct OptimizerState {
   float first_correction = 1, second_correction = 1;
 };
 
+/// For angles from 0 to pi / 2, by its series. A GPU's sinf takes any angle, and needs local memory for that.
+ELMAN_HOST_DEVICE float small_sine(float angle) {
+  float sum = 1;
+  for (int power = 15; power > 1; power -= 2) {
+    sum = 1 - sum * angle * angle * (1 / static_cast<float>(power * (power - 1)));
+  }
+  return angle * sum;
+}
+
 /// Decides a step from the sum of its (scaled) gradients' squares. Apply it only if `skipped_in_a_row` is then zero.
 ELMAN_HOST_DEVICE void begin_step(const OptimizerSettings& settings, double squared_norm, OptimizerState& state) {
   constexpr float kPi = 3.14159265358979F, kLargestScale = 0x1p24F, kLargestFloat = 0x1.fffffep127F;
   const float by_steps = settings.decay_steps > 0 ? static_cast<float>(lesser(state.steps, settings.decay_steps)) /
                                                         static_cast<float>(settings.decay_steps)
                                                   : 0;
+  const float progress = greater(by_steps, state.least_progress);
   // (1 + cos x) / 2 as a square, which stays accurate near the end of the schedule.
-  const float half_cosine = sinf(kPi / 2 * (1 - greater(by_steps, state.least_progress)));
+  const float half_cosine = progress > 0 ? small_sine(kPi / 2 * (1 - progress)) : 1;
   state.learning_rate = settings.learning_rate * half_cosine * half_cosine;
   state.gradient_norm = static_cast<float>(sqrt(squared_norm)) / state.loss_scale;
   ++state.steps;

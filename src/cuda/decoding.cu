@@ -13,8 +13,8 @@ template <class Op>
 void launch_pointwise(void (*wide)(Op), void (*narrow)(Op), const Op& op, int piece, CudaStream& stream) {
   if (op.y.size() == 0) return;
   launch(piece >= 4 ? wide : narrow,
-         {.blocks_x = ceil_div(op.y.size(), kernels::kPointwiseThreads * lesser(piece, 4)),
-          .threads = kernels::kPointwiseThreads},
+         {.blocks_x = ceil_div(op.y.size(), kernels::kActivationThreads * lesser(piece, 4)),
+          .threads = kernels::kActivationThreads},
          op, stream);
 }
 

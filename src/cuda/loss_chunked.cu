@@ -34,10 +34,7 @@ struct ChunkedWorkspace {
 };
 
 kernels::StagedOperand staged(const Tensor& from, const Tensor& to) {
-  if (to.size() == 0) return {};
-  constexpr Index kStride = Index{4} * kernels::kStageThreads;
-  return {from, rows_aligned(from, 4), to, kernels::Walk(to, kStride),
-          ceil_div(to.size(), kStride * kernels::kStageQuadsPerThread)};
+  return {from, rows_aligned(from, 4), to, ceil_div(to.rows, kernels::kStageRowsPerBlock)};
 }
 
 void launch_row_kernel(const LossRun& run, kernels::LogitRows rows) {

@@ -8,8 +8,8 @@ namespace elman::cuda {
 
 /// Of the weights of some rows that are not ignored.
 struct alignas(16) RowSurvey {
-  double weight = 0;   ///< Their sum.
-  float heaviest = 0;  ///< Their largest magnitude.
+  double weight = 0;    ///< Their sum.
+  double heaviest = 0;  ///< Their largest magnitude.
 };
 
 /// Surveys that cover all rows. With none, the rows are so few that a block surveys them itself.

@@ -86,7 +86,7 @@ TEST_P(Loss, MatchesTheReferenceAtSizesThatFitNoTile) {
     Index rows, width, classes;
   };
   for (const auto [rows, width, classes] :
-       {Size{1, 1, 2}, {3, 5, 7}, {77, 40, 17}, {131, 100, 65}, {37, 72, 129}, {50, 24, 256}, {35, 264, 19}}) {
+       {Size{1, 1, 2}, {3, 5, 7}, {77, 40, 17}, {131, 100, 65}, {37, 60, 129}, {50, 24, 256}, {35, 200, 19}}) {
     expect_right(sized(rows, width, classes));
   }
 }
@@ -141,15 +141,13 @@ TEST_P(Loss, TakesMoreTilesThanTheDeviceHasMultiprocessors) {
   expect_right(sized(rows, 136, 18, {.row_weights = true, .ignored_share = 0.7, .gradient_scale = 256}));
 }
 
-TEST_P(Loss, TakesWideHiddenValues) {
-  int ran = 0;
-  for (const auto& [width, classes] : {std::pair<Index, Index>{520, 9}, {1024, 65}, {256, 256}}) {
-    if (const LossCase loss_case = sized(37, width, classes, {.ignored_share = 0.1}); can_plan(loss_case.shape)) {
-      expect_right(loss_case);
-      ++ran;
-    }
+// On chip, these fill the shared memory.
+TEST_P(Loss, TakesTheWidestHiddenValuesThatItPlansFor) {
+  for (const Index classes : {9, 65, 256}) {
+    LossCase loss_case = sized(37, on_chip() ? 2048 : 520, classes, {.ignored_share = 0.1});
+    while (!can_plan(loss_case.shape)) loss_case.shape.width -= 32;
+    expect_right(loss_case);
   }
-  EXPECT_GT(ran, 0);
 }
 
 // The longest rows do not fit any GPU's shared memory.

@@ -7,7 +7,7 @@
 
 #include <ptx.cuh>
 
-#include "formats.cuh"
+#include "pieces.cuh"
 
 namespace elman::kernels {
 
@@ -19,11 +19,9 @@ inline constexpr int kStepElements = kStepBytes / kElementBytes<Format>;
 template <class Format>
 inline constexpr bool kIsTf32 = Format::kPrecision == Precision::tf32;
 
-ELMAN_DEVICE int lane_index() { return ptx::thread_index() & (kWarpLanes - 1); }
-ELMAN_DEVICE int warp_index() { return static_cast<int>(static_cast<Word>(ptx::thread_index()) / kWarpLanes); }
 /// A lane's accumulators are in rows `quad_index()` and 8 more, and in columns 2 `quad_lane()` and one more.
-ELMAN_DEVICE int quad_index() { return lane_index() / 4; }
-ELMAN_DEVICE int quad_lane() { return lane_index() % 4; }
+ELMAN_DEVICE int quad_index() { return thread_lane() / 4; }
+ELMAN_DEVICE int quad_lane() { return thread_lane() % 4; }
 
 /// ldmatrix cannot transpose tf32, so plain loads do. They avoid conflicts by taking a step's eight rows in the order
 /// 0, 2, 4, 6, 1, 3, 5, 7, and the product's other operand must come in that order too. This is the row at `place`.
@@ -65,7 +63,7 @@ class FragmentLoader {
  public:
   ELMAN_DEVICE FragmentLoader(const SharedMatrix<Format>& matrix, int row, int column) : own_(matrix) {
     constexpr int kHalfStep = kStepElements<Format> / 2;
-    const int lane = lane_index(), number = lane / 8;
+    const int lane = thread_lane(), number = lane / 8;
     if constexpr (kFragment == Fragment::rows_as_a) {
       move(row + lane % 16, column + lane / 16 * kHalfStep);
     } else if constexpr (kFragment == Fragment::rows_as_b) {

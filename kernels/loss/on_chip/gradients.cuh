@@ -14,7 +14,7 @@ template <class Format, int kStrips>
 class WarpGradients {
  public:
   ELMAN_DEVICE explicit WarpGradients(const Head& p)
-      : p_(p), layout_(p.layout), column_((ptx::block_x() * kHeadWarps + warp_index()) * kStrips * kTile) {}
+      : p_(p), layout_(p.layout), column_((ptx::block_x() * kHeadWarps + thread_warp()) * kStrips * kTile) {}
 
   /// `factor` undoes the lift of the logits' gradients.
   ELMAN_DEVICE void add_tile(const SharedMatrix<Format>& hidden, Index first_row, float factor) {
@@ -93,7 +93,7 @@ class WarpGradients {
       Element* to = static_cast<Element*>(d_hidden.data) + offset;
       if (whole) {
         ELMAN_UNROLL
-        for (int run = 0; run < kRuns; ++run) store(to + run_column(run), runs[run]);
+        for (int run = 0; run < kRuns; ++run) ptx::store_global(to + run_column(run), runs[run]);
       } else {
         ELMAN_UNROLL
         for (int run = 0; run < kRuns; ++run) store_elements(to + run_column(run), runs[run], room - run_column(run));
@@ -159,7 +159,7 @@ class WarpGradients {
   }
 
   /// The last warps go first, as they are the ones that a narrow head leaves idle.
-  static ELMAN_DEVICE int bias_class(int tile) { return ((tile + 1) * kHeadWarps - 1 - warp_index()) * kTile; }
+  static ELMAN_DEVICE int bias_class(int tile) { return ((tile + 1) * kHeadWarps - 1 - thread_warp()) * kTile; }
 
   /// d_bias += gradients' x ones, over the band that starts at `row`.
   ELMAN_DEVICE void add_bias_gradient(int row) {

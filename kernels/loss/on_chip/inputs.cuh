@@ -17,9 +17,9 @@ ELMAN_DEVICE void load_head_weights(const Head& p) {
   static_assert(kGradientTiles * kTile <= kHeadThreads);
   const float bias = thread >= class_count(p.op) ? -kInfinity : p.op.bias ? p.op.bias[thread] : 0;
   ELMAN_NO_UNROLL
-  for (int first_column = 4 * lane_index(); first_column < layout.width; first_column += 2 * kSpan) {
+  for (int first_column = 4 * thread_lane(); first_column < layout.width; first_column += 2 * kSpan) {
     ELMAN_NO_UNROLL
-    for (int first_row = warp_index(); first_row < layout.classes; first_row += kRowsInFlight * kHeadWarps) {
+    for (int first_row = thread_warp(); first_row < layout.classes; first_row += kRowsInFlight * kHeadWarps) {
       const auto row = [first_row](int i) { return first_row + i / 2 * kHeadWarps; };
       const auto column = [first_column](int i) { return first_column + i % 2 * kSpan; };
       Piece<4> quads[kLoadsInFlight];
@@ -42,7 +42,7 @@ ELMAN_DEVICE void load_head_weights(const Head& p) {
 /// Lane i gets the target of the ith row that this warp fetches of the tile that starts at row `first`.
 ELMAN_DEVICE std::int32_t targets_to_fetch(const Head& p, Index first) {
   const int rows = p.layout.rows / kHeadWarps;
-  return lane_index() < rows ? target_of(p.op, first + (warp_index() * rows + lane_index())) : p.op.ignored_target;
+  return thread_lane() < rows ? target_of(p.op, first + (thread_warp() * rows + thread_lane())) : p.op.ignored_target;
 }
 
 /// Starts the copy of a tile of hidden values. Ignored rows become zeros unread: a NaN there would reach the weights'
@@ -53,10 +53,10 @@ ELMAN_DEVICE void fetch_hidden(const Head& p, Index first, std::int32_t targets,
   constexpr int kPiece = 16 / kElementBytes<Format>, kRowsAtOnce = kBand / kHeadWarps;
   const Tensor& hidden = p.op.hidden;
   const auto* values = static_cast<const Element*>(hidden.data);
-  const int rows = p.layout.rows / kHeadWarps, first_row = warp_index() * rows, width = static_cast<int>(hidden.width);
+  const int rows = p.layout.rows / kHeadWarps, first_row = thread_warp() * rows, width = static_cast<int>(hidden.width);
   const Word counted = ptx::ballot(counts(p.op, targets));
   ELMAN_NO_UNROLL
-  for (int column = lane_index() * kPiece; column < p.layout.width; column += kWarpLanes * kPiece) {
+  for (int column = thread_lane() * kPiece; column < p.layout.width; column += kWarpLanes * kPiece) {
     std::byte* to = tile.at(first_row, column);
     Index from = (first + first_row) * hidden.row_stride + column;
     Word wanted = column < width ? counted : 0;

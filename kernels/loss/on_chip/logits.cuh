@@ -15,8 +15,8 @@ class WarpLogits {
  public:
   ELMAN_DEVICE WarpLogits(const Head& p, Index first_row) : p_(p), first_row_(first_row) {
     const HeadLayout& layout = p.layout;
-    group_ = warp_index() >> (layout.rows == kBand ? 1 : 2);
-    tile_row_ = warp_index() * kTile & (layout.rows - 1);
+    group_ = thread_warp() >> (layout.rows == kBand ? 1 : 2);
+    tile_row_ = thread_warp() * kTile & (layout.rows - 1);
     first_class_ = group_ * layout.octets * kOctet;
     octets_ = lesser(layout.octets, layout.classes / kOctet - group_ * layout.octets);
     ELMAN_UNROLL
@@ -148,7 +148,7 @@ class WarpLogits {
         float pair[2];
         ELMAN_UNROLL
         for (int i = 0; i < 2; ++i) {
-          pair[i] = values_[octet][2 * half + i] * rows[half].per_exp - rows[half].everywhere;
+          pair[i] = rows[half].of(values_[octet][2 * half + i]);
           if (octet * kOctet + i == targets[half]) pair[i] -= rows[half].at_target;
         }
         const Packed<Format, 2> packed = pack_operand<Format>(pair);

@@ -77,6 +77,11 @@ float round_to_tf32(float value) noexcept;
 float fast_tanh(float value) noexcept;
 float fast_exp2(float value) noexcept;
 
+template <int kCount>
+void store_global(void* global, const Words<kCount>& value) {
+  *static_cast<Words<kCount>*>(global) = value;
+}
+
 void atomic_or(Word* global, Word bits) noexcept;
 void increment_release(Word* global) noexcept;
 void await_count(const Word* global, Word target) noexcept;
