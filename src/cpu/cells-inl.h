@@ -19,6 +19,7 @@ namespace elman::cpu::HWY_NAMESPACE {
 /// `saved` and fills `slots` with their gradients; `h` and `c` are gradients too, which it takes back a step, less what
 /// flows through W. A cell that saves nothing finds its output in saved[0].
 struct Units {
+  HWY_INLINE Units() {}  // Not implicit, for the same reason as a Line's.
   Line slots[4];
   Line saved[5];
   Line h, c;

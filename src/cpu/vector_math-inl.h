@@ -28,6 +28,8 @@ inline constexpr int kLineVectors = kLine / kLanes;
 /// A cache line of floats. An activation is one long chain of dependent instructions, so running it on a line's
 /// vectors in step keeps the processor busier than running it on each in turn.
 struct Line {
+  /// On Arm, GCC would build an implicit constructor for the wrong instruction set.
+  HWY_INLINE Line() {}
   Vec of[kLineVectors];
 };
 
