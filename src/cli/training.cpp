@@ -19,7 +19,7 @@ void tell_outcome(const FitResult& result, const TrainArguments& arguments, cons
   if (result.stopped_early)
     console.note(fmt::format("Stopped early: no new best in {} validations", arguments.fit.patience));
   console.note(fmt::format(
-      "Trained to step {} in {}, with a loss of {:.4f}; wrote {}{}", result.steps, clock_time(result.seconds),
+      "Trained to step {} in {}, with a recent loss of {:.4f}; wrote {}{}", result.steps, clock_time(result.seconds),
       result.loss, path,
       result.kept_step == result.steps ? "" : fmt::format(", the best model, of step {}", result.kept_step)));
 }

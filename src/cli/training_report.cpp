@@ -148,7 +148,7 @@ void add_results(const TrainingPlan& plan, const Model& model, const InferenceOp
                      : encoding.task == TaskKind::classify ? "nats per example"
                                                            : "nats per token";
   report.clip = plan.trainer.optimizer.clip;
-  report.metrics = {{"training loss", value_of({"loss", result.loss})}};
+  report.metrics = {{"recent training loss", value_of({"loss", result.loss})}};
   report.tables = {encoding.task == TaskKind::lm ? sample_texts(model, encoding, options)
                                                  : sample_predictions(encoding, {model, encoding, options},
                                                                       plan.valid ? *plan.valid : plan.train)};
