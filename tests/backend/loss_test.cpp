@@ -341,6 +341,18 @@ TEST(LossPlan, RefusesWhatCannotRun) {
   EXPECT_THROW(device().plan_loss({.rows = -1, .width = 8, .classes = 8}), Error);
 }
 
+TEST(LossPlan, IsNotRunOnWhatItWasNotMadeFor) {
+  if (!device().info().gpu) GTEST_SKIP() << "only a GPU's workspace depends on the rows";
+  const LossCase loss_case{.shape = {.width = 8, .classes = 5}, .rows = 4};
+  check::run_loss(device(), stream(), loss_case, make_data(loss_case), [](const LossPlan& plan, const LossOp& op) {
+    std::array wrong{op, op, op};
+    wrong[0].hidden.rows = 5;
+    wrong[1].weight.rows = 4;
+    wrong[2].hidden.type = DType::f16;
+    for (const LossOp& each : wrong) EXPECT_THROW(device().softmax_nll(plan, each, stream()), Error);
+  });
+}
+
 constexpr Index kManyRows = 17'000, kManyClasses = 128'256;
 static_assert(kManyRows * kManyClasses > Index{1} << 31);
 
@@ -354,6 +366,19 @@ TEST(LossPlan, HoldsAllLogitsOnlyIfAskedTo) {
   EXPECT_GE(whole, all_logits);
   EXPECT_LT(whole, all_logits + all_logits / 100);
 }
+
+void expect_large_run(Index rows, Index width, Index classes) {
+  if (!large_run()) GTEST_SKIP() << "needs --large";
+  const Precision precision = device().info().default_precision;
+  const LossCase loss_case{
+      .shape = {.precision = precision, .width = width, .classes = classes}, .rows = rows, .gradient_scale = 1024};
+  const check::Report report = check_loss(device(), stream(), loss_case);
+  EXPECT_TRUE(report.within(tolerance(precision))) << describe(report);
+}
+
+// The counts in docs/loss.md are of these two.
+TEST(LargeLoss, OfCharacters) { expect_large_run(131'072, 256, 65); }
+TEST(LargeLoss, OfWords) { expect_large_run(1024, 256, 10'000); }
 
 TEST(LargeLoss, IsRightInTheLastRowsOfMoreThan2To31Logits) {
   if (!large_run()) GTEST_SKIP() << "needs --large, and 5 GiB on a GPU";

@@ -194,7 +194,7 @@ ELMAN_KERNEL(Ring::kThreads, 1) pass_by_counting(ELMAN_PARAMETER GridRing p) {
   const int next = block - rank + (rank + 1) % p.ring.ring_blocks;
   Piece own = piece_of(p.ring.words, block);
   for (int round = 0; round < Ring::kRounds; ++round) {
-    piece_of(p.mail, round * p.ring.blocks + next) = own;
+    ptx::store_global(&piece_of(p.mail, round * p.ring.blocks + next), own);
     ptx::sync_block();
     if (ptx::thread_index() == 0) {
       ptx::increment_release(p.counters + next);
@@ -203,7 +203,9 @@ ELMAN_KERNEL(Ring::kThreads, 1) pass_by_counting(ELMAN_PARAMETER GridRing p) {
     ptx::sync_block();
     own = after_receiving(ptx::load_coherent(&piece_of(p.mail, round * p.ring.blocks + block)));
   }
-  piece_of(p.ring.words, block) = own;
+  for (int half = 0; half < 4; half += 2) {
+    ptx::store_global(piece_of(p.ring.words, block).at + half, ptx::Words<2>{{own.at[half], own.at[half + 1]}});
+  }
 }
 
 template <class Kernel>
