@@ -78,6 +78,10 @@ ELMAN_DEVICE std::byte* shared_memory() {
 /// A pointer into shared memory as the hardware numbers it.
 ELMAN_DEVICE Word shared_address(const void* pointer) { return static_cast<Word>(__cvta_generic_to_shared(pointer)); }
 
+ELMAN_DEVICE std::byte* shared_pointer(Word address) {
+  return static_cast<std::byte*>(__cvta_shared_to_generic(address));
+}
+
 [[noreturn]] ELMAN_DEVICE void trap() {
   __trap();
   __builtin_unreachable();

@@ -35,7 +35,9 @@ struct LayerArguments {
 };
 
 struct PersistentArguments {
-  LayerArguments layer;
+  LayerArguments layer;               ///< Its sequences' `step_bytes` are multiplied by `direction`.
+  int direction = 1;                  ///< From one turn's step to the next's: 1 or -1.
+  bool records = false;               ///< Forward writes `fed` and `memo`.
   const std::byte* matrix = nullptr;  ///< W going forward, and its transpose going backward.
   BlockLayout block;
   int team_blocks = 0, block_groups = 0, tile_rows = 0;

@@ -6,6 +6,8 @@ namespace elman::kernels {
 
 /// A thread's items going backward; their states are gradients. The time loop in persistent.cuh says when each
 /// function is called.
+///
+/// Each lane fetches its own inputs. A run of the ring has each piece for all lanes, one piece after another.
 template <class Config>
 class BackwardItems : ItemBase<Config> {
   using Base = ItemBase<Config>;
@@ -13,7 +15,7 @@ class BackwardItems : ItemBase<Config> {
   using Format = typename Config::Format;
   using Pair = typename Config::Pair;
   using PairMemo = Memo<Cell, Format, 2>;
-  using Base::kGroups, Base::kQuads, Base::layer_, Base::states_, Base::unit_;
+  using Base::kGroupBytes, Base::kGroups, Base::kQuads, Base::layer_, Base::seat_, Base::states_;
   static_assert(sizeof(Pair) + PairMemo::kBytes == Config::kRingItemBytes);
 
  public:
@@ -30,9 +32,13 @@ class BackwardItems : ItemBase<Config> {
   };
 
   ELMAN_DEVICE BackwardItems(const PersistentArguments& arguments, const Tile& tile, const Seat& seat, int warp)
-      : Base(arguments, tile, seat, warp) {}
+      : Base(arguments, tile, seat), ring_(pinned(this->ring_of(warp) + lane_index() * sizeof(Pair))) {}
 
   ELMAN_DEVICE void begin(Outgoing& outgoing) {
+    const int step = this->step_of(0);
+    this->place(d_y_, layer_.input, step, this->pair_offset());
+    this->place(memo_, layer_.memo, step, PairMemo::first_offset(seat_.unit));
+    this->place(d_slots_, layer_.d_slots, step, this->pair_offset());
     ELMAN_NO_UNROLL
     for (int turn = 0; turn < Config::kRingDepth; ++turn) request_inputs(turn);
     Incoming incoming{};
@@ -42,26 +48,24 @@ class BackwardItems : ItemBase<Config> {
 
   ELMAN_DEVICE void access_memory(int turn, const Outgoing& outgoing) {
     request_inputs(turn + Config::kRingDepth);
-    this->request_resets(this->step_of(turn));
-    store_slots(this->step_of(turn), outgoing);
+    this->request_resets(turn);
+    store_slots(outgoing);
   }
 
   ELMAN_DEVICE void prepare(int turn, Incoming& incoming) const {
     this->await_oldest_request();
     this->each_item([&](int quad, int group) {
-      RingStage stage = this->stage_of(turn + 1, quad, group);
-      Pair d_y;
+      const std::byte* run = ring_ + this->run_offset(turn + 1, quad, group);
+      load_floats<Format>(run, incoming.d_y[quad][group]);
       PairMemo memo;
-      stage.take(d_y);
-      PairMemo::each_piece(memo, 0, 0, [&](auto& piece, int /*offset*/) { stage.take(piece); });
-      unpack<Format>(d_y, incoming.d_y[quad][group]);
+      each_memo_piece(
+          memo, [&]<class Piece>(Piece& piece, int in_ring, int /*in_row*/) { piece = load<Piece>(run + in_ring); });
       ELMAN_UNROLL
       for (int unit = 0; unit < 2; ++unit) incoming.slopes[quad][group][unit] = memo.slopes(unit);
     });
   }
 
   ELMAN_DEVICE void advance(int turn, const Incoming& incoming, Outgoing& outgoing) {
-    const int next_step = this->step_of(turn + 1);
     this->each_item([&](int quad, int group) {
       State(&d)[2] = states_[quad][group];
       // In padding the operand was zero, and so is the sum.
@@ -71,7 +75,7 @@ class BackwardItems : ItemBase<Config> {
       }
       this->apply_reset(quad, group);
 
-      const bool active = this->active(quad, next_step);
+      const bool active = this->active(quad, turn + 1);
       float d_slots[2][Cell::kSlots];
       ELMAN_UNROLL
       for (int unit = 0; unit < 2; ++unit) {
@@ -90,38 +94,58 @@ class BackwardItems : ItemBase<Config> {
     });
   }
 
-  ELMAN_DEVICE void finish(const Outgoing& /*outgoing*/) const {
+  ELMAN_DEVICE void finish(const Outgoing& /*outgoing*/) {
     this->store_final_states();
+    this->place(d_slots_, layer_.d_slots, this->first_padding_step(), this->pair_offset());
     ELMAN_NO_UNROLL
-    for (int step = this->tile_.steps; step < layer_.timeline.steps; ++step) store_slots(step, {});
+    for (int left = static_cast<int>(layer_.timeline.steps) - this->tile_.steps; left > 0; --left) store_slots({});
   }
 
  private:
-  ELMAN_DEVICE void request_inputs(int turn) const {
-    const int step = this->step_of(turn);
-    this->each_item([&](int quad, int group) {
-      if (!this->active(quad, step)) return;
-      RingStage stage = this->stage_of(turn, quad, group);
-      stage.request(Pair{}, this->pair_of(layer_.input, step, quad, group));
-      const std::byte* row = this->row_of(layer_.memo, step, quad);
-      const PairMemo like{};
-      PairMemo::each_piece(like, layer_.hidden, unit_ + group * kGroupUnits,
-                           [&](const auto& piece, int offset) { stage.request(piece, row + offset); });
+  /// Calls `visit(piece, its offset from the lane's dy in the ring, its offset from the cursor)`.
+  template <class Visit>
+  ELMAN_DEVICE void each_memo_piece(PairMemo& memo, Visit visit) const {
+    constexpr int kPairBytes = sizeof(Pair);
+    int before = kPairBytes;
+    PairMemo::each_piece(memo, layer_.hidden, seat_.unit, [&](auto& piece, int in_row) {
+      constexpr int kPieceBytes = sizeof(piece);
+      visit(piece, kWarpLanes * before + lane_index() * (kPieceBytes - kPairBytes), in_row);
+      before += kPieceBytes;
     });
-    ptx::commit_copies();
   }
 
-  ELMAN_DEVICE void store_slots(int step, const Outgoing& outgoing) const {
+  ELMAN_DEVICE void request_inputs(int turn) {
+    this->each_item([&](int quad, int group) {
+      if (!this->active(quad, turn)) return;
+      std::byte* run = ring_ + this->run_offset(turn, quad, group);
+      ptx::copy_async<sizeof(Pair)>(run, d_y_.in_quad(layer_.input, quad) + group * kGroupBytes);
+      const std::byte* row = memo_.in_quad(layer_.memo, quad) + PairMemo::first_offset(group * kGroupUnits);
+      PairMemo like{};
+      each_memo_piece(like, [&]<class Piece>(Piece& /*piece*/, int in_ring, int in_row) {
+        ptx::copy_async<sizeof(Piece)>(run + in_ring, row + in_row);
+      });
+    });
+    ptx::commit_copies();
+    d_y_.advance(layer_.input);
+    memo_.advance(layer_.memo);
+  }
+
+  ELMAN_DEVICE void store_slots(const Outgoing& outgoing) {
+    const Index slot_bytes = layer_.hidden * Config::kUnitBytes;
     this->each_item([&](int quad, int group) {
       if (!this->present(quad)) return;
-      const auto slot_at = [&](int slot) { return this->pair_of(layer_.d_slots, step, quad, group, slot); };
-      if (Cell::kSlots > Cell::kGates) store(slot_at(2), outgoing.input_candidate[quad][group]);
+      std::byte* first = d_slots_.in_quad(layer_.d_slots, quad) + group * kGroupBytes;
+      if (Cell::kSlots > Cell::kGates) store(first + 2 * slot_bytes, outgoing.input_candidate[quad][group]);
       ELMAN_UNROLL
       for (int gate = 0; gate < Cell::kGates; ++gate) {
-        store(slot_at(Cell::slot_of(gate)), outgoing.operands[quad][group][gate]);
+        store(first + Cell::slot_of(gate) * slot_bytes, outgoing.operands[quad][group][gate]);
       }
     });
+    d_slots_.advance(layer_.d_slots);
   }
+
+  std::byte* const ring_;
+  Cursor d_y_, memo_, d_slots_;
 };
 
 }  // namespace elman::kernels

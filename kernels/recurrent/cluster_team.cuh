@@ -15,16 +15,19 @@ namespace elman::kernels {
 class ClusterMember {
  public:
   ELMAN_DEVICE int index() const { return ptx::block_x() / arguments_.team_blocks; }
-  ELMAN_DEVICE Seat seat_in(const Tile& tile) const { return seat_of_warp(arguments_, tile, rank_, warp_); }
+  ELMAN_DEVICE Seat take_up(const Tile& tile) const { return seat_of_warp(arguments_, tile, rank_, warp_); }
   /// No block may exit while a peer can still write to it.
   static ELMAN_DEVICE void leave() { ptx::sync_cluster(); }
 
  protected:
   ELMAN_DEVICE ClusterMember(const PersistentArguments& arguments, int warp)
-      : arguments_(arguments), rank_(ptx::block_x() % arguments.team_blocks), warp_(warp) {}
+      : arguments_(arguments),
+        rank_(ptx::block_x() % arguments.team_blocks),
+        warp_(warp),
+        barriers_(pinned(ptx::shared_memory())) {}
 
   /// Nobody may send before every block has started and made its barriers.
-  static ELMAN_DEVICE void join() {
+  ELMAN_DEVICE void join() const {
     if (ptx::thread_index() == 0) {
       ptx::init_barrier(barrier_at(0));
       ptx::init_barrier(barrier_at(1));
@@ -44,20 +47,21 @@ class ClusterMember {
   ELMAN_DEVICE void await_all() const { ptx::await_phase(barrier_at(parity()), static_cast<Word>(turn_ >> 1 & 1)); }
   ELMAN_DEVICE void end_turn() { ++turn_; }
 
-  ELMAN_DEVICE std::byte* operand_row(int row) const {
+  /// From the operand's first row in the first buffer, to row `first` of this turn's.
+  ELMAN_DEVICE int operand_offset(int first) const {
     const BlockLayout& block = arguments_.block;
-    return ptx::shared_memory() + (block.operand_at + operand_row_offset(row, block.operand_pitch)) +
-           parity() * block.operand_bytes;
+    return parity() * block.operand_bytes + first * (block.operand_pitch + kSpanBytes / kQuadRows);
   }
 
   const PersistentArguments& arguments_;
   const int rank_, warp_;
 
  private:
-  static ELMAN_DEVICE ptx::ByteBarrier* barrier_at(int parity) {
-    return static_cast<ptx::ByteBarrier*>(static_cast<void*>(ptx::shared_memory())) + parity;
+  ELMAN_DEVICE ptx::ByteBarrier* barrier_at(int parity) const {
+    return static_cast<ptx::ByteBarrier*>(static_cast<void*>(barriers_)) + parity;
   }
 
+  std::byte* const barriers_;
   int turn_ = 0;
 };
 
@@ -68,16 +72,20 @@ class ClusterMember {
 template <class Config>
 class GatheringCluster : public ClusterMember {
   static_assert(Config::kOperandGates == 1);
+  static constexpr int kPairWords = Config::kUnitBytes / 2, kPairs = 4 / kPairWords;
 
  public:
   ELMAN_DEVICE GatheringCluster(const PersistentArguments& arguments, int warp)
-      : ClusterMember(arguments, warp), product_(arguments, rank_, warp) {
+      : ClusterMember(arguments, warp),
+        product_(arguments, rank_, warp),
+        own_piece_(pinned(operand_row(arguments.block, item_row(arguments, warp)) +
+                          item_unit(arguments, rank_, warp) * Config::kUnitBytes / 16 * 16)),
+        own_operand_(pinned(operand_row(arguments.block, lane_operand_row()) + product_.depth_offset())) {
     join();
   }
 
   /// Neighbouring pairs are joined into 16 bytes, and the lanes that then have the same piece share out the peers.
   ELMAN_DEVICE void publish(const Tile& tile, const Seat& seat, const typename Config::Operands& operands) const {
-    constexpr int kPairWords = Config::kUnitBytes / 2, kPairs = 4 / kPairWords;
     if (!seat.taken) return;
     const int share = lane_index() >> 2 & (kPairs - 1), first_lane = lane_index() - 4 * share;
     Words<4> piece;
@@ -85,8 +93,8 @@ class GatheringCluster : public ClusterMember {
     for (int word = 0; word < 4; ++word) {
       piece.at[word] = ptx::shuffle(operands[0][0][0].at[word % kPairWords], first_lane + 4 * (word / kPairWords));
     }
-    if (seat.row < tile.rows) {
-      const std::byte* place = operand_row(seat.row) + (seat.unit - 2 * share) * Config::kUnitBytes;
+    if (seat.rows_left > 0) {
+      const std::byte* place = own_piece_ + operand_offset(0);
       ELMAN_NO_UNROLL
       for (int peer = share; peer < arguments_.team_blocks; peer += kPairs) send_to(peer, place, piece);
     }
@@ -97,7 +105,8 @@ class GatheringCluster : public ClusterMember {
     if (product_.idle()) return;
     await_all();
     product_.multiply(
-        tile.rows, [&](int row) { return operand_row(row); }, [](const std::byte* at) { return load<Words<4>>(at); });
+        tile.rows, [&](int first) { return own_operand_ + operand_offset(first); },
+        [](const std::byte* at) { return load<Words<4>>(at); });
   }
 
   ELMAN_DEVICE void add_products(const Tile& /*tile*/, const Seat& seat, typename Config::Sums& sums) {
@@ -107,6 +116,8 @@ class GatheringCluster : public ClusterMember {
 
  private:
   SplitProduct<Config> product_;
+  const std::byte* const own_piece_;
+  const std::byte* const own_operand_;
 };
 
 /// Every block multiplies its own units' gate gradients by their part of W, and sends each unit's partial sum to the
@@ -117,7 +128,14 @@ class GatheringCluster : public ClusterMember {
 template <class Config>
 class ScatteringCluster : public ClusterMember {
  public:
-  ELMAN_DEVICE ScatteringCluster(const PersistentArguments& arguments, int warp) : ClusterMember(arguments, warp) {
+  ELMAN_DEVICE ScatteringCluster(const PersistentArguments& arguments, int warp)
+      : ClusterMember(arguments, warp),
+        own_pair_(pinned(operand_row(arguments.block, item_row(arguments, warp)) +
+                         item_unit(arguments, 0, warp) * Config::kUnitBytes)),
+        own_operand_(pinned(operand_row(arguments.block, lane_operand_row()) + lane_depth_bytes())),
+        from_partials_(own_partials<1>(arguments.block, warp)),
+        to_partials_(pinned(own_partials<1>(arguments.block, 0) + rank_ * arguments.block.partials_bytes)),
+        first_owner_(ptx::shuffle(warp * Config::kWarpGroups / arguments.block_groups, 0)) {
     const BlockLayout& block = arguments.block;
     const int hidden = arguments.layer.hidden, gate_bytes = hidden * Config::kUnitBytes;
     const int first_unit = warp * Config::kWarpGroups * kGroupUnits;
@@ -136,8 +154,8 @@ class ScatteringCluster : public ClusterMember {
   }
 
   ELMAN_DEVICE void publish(const Tile& tile, const Seat& seat, const typename Config::Operands& operands) const {
-    if (seat.taken && seat.row < tile.rows) {
-      std::byte* row = operand_row(seat.row) + (seat.unit * Config::kUnitBytes - rank_ * own_bytes());
+    if (seat.rows_left > 0) {
+      std::byte* row = own_pair_ + operand_offset(0);
       ELMAN_UNROLL
       for (int gate = 0; gate < Config::kOperandGates; ++gate) store(row + gate * own_bytes(), operands[0][0][gate]);
     }
@@ -149,13 +167,13 @@ class ScatteringCluster : public ClusterMember {
     ptx::sync_block();
     if (matrix_.empty()) return;
     const int groups = arguments_.block_groups, first_group = warp_ * Config::kWarpGroups;
-    const std::byte* inbox = inboxes() + rank_ * arguments_.block.partials_bytes + lane_partial_offset();
+    const std::byte* inbox = to_partials_ + inbox_offset();
     ELMAN_NO_UNROLL
     for (int first = 0; first < tile.rows; first += kProductRows, inbox += 2 * groups * kPartialBytes) {
-      const std::byte* operand = operand_row(first + lane_operand_row(tile.rows - first)) + lane_depth_bytes();
+      const std::byte* operand = own_operand_ + operand_offset(first);
       float sums[Config::kFragments][4] = {};
       matrix_.multiply(sums, [&](int span) { return load<Words<4>>(operand + span * kSpanBytes); });
-      int owner = first_group / groups, group = first_group % groups;
+      int owner = first_owner_, group = first_group - owner * groups;
       ELMAN_UNROLL
       for (int fragment = 0; fragment < Config::kFragments; ++fragment) {
         if ((first_group + fragment) * kGroupUnits >= arguments_.layer.hidden) break;
@@ -172,7 +190,8 @@ class ScatteringCluster : public ClusterMember {
   ELMAN_DEVICE void add_products(const Tile& /*tile*/, const Seat& seat, typename Config::Sums& sums) {
     if (seat.taken) {
       await_all();
-      add_partials(inboxes(), arguments_.block.partials_bytes, arguments_.team_blocks, warp_, sums[0][0]);
+      add_partials(from_partials_ + inbox_offset(), arguments_.block.partials_bytes, arguments_.team_blocks,
+                   sums[0][0]);
     }
     end_turn();
   }
@@ -181,12 +200,14 @@ class ScatteringCluster : public ClusterMember {
   /// The block's share of one gate, in a row.
   ELMAN_DEVICE int own_bytes() const { return arguments_.block_groups * kGroupUnits * Config::kUnitBytes; }
 
-  /// This turn's partial sums, a set from each block.
-  ELMAN_DEVICE const std::byte* inboxes() const {
-    const BlockLayout& block = arguments_.block;
-    return ptx::shared_memory() + block.partials_at + parity() * arguments_.team_blocks * block.partials_bytes;
-  }
+  /// To this turn's partial sums, a set from each block.
+  ELMAN_DEVICE int inbox_offset() const { return parity() * arguments_.team_blocks * arguments_.block.partials_bytes; }
 
+  std::byte* const own_pair_;
+  const std::byte* const own_operand_;
+  const std::byte* const from_partials_;
+  const std::byte* const to_partials_;
+  const int first_owner_;  ///< Of the warp's groups.
   ResidentMatrix<Config> matrix_;
 };
 

@@ -24,6 +24,8 @@ struct PersistentConfig {
   static constexpr int kQuads = kTeam == Kernel::block ? 2 : 1, kGroups = kTeam == Kernel::block ? kWarpGroups : 1;
   static constexpr int kRingDepth = ring_depth(kTeam);
   static constexpr int kRingItemBytes = ring_item_bytes(Cell::kCell, kElementBytes<Format>, kWhichPass);
+  static constexpr bool kBiasInShared = bias_in_shared(kTile, Cell::kCell, kWhichPass);
+  static constexpr int kItemWarpBytes = item_warp_bytes(kTeam, kTile, Cell::kCell, kElementBytes<Format>, kWhichPass);
 
   /// For each unit, forward multiplies one value into G sums, and backward G values into one sum.
   static constexpr int kOperandGates = kForward ? 1 : Cell::kGates, kSumGates = kForward ? Cell::kGates : 1;
@@ -46,11 +48,20 @@ ELMAN_DEVICE int lane_unit() { return lane_index() >> 2 << 1; }
 /// The 16 bytes of each span, of W and of the operand alike, that a lane gives to the products.
 ELMAN_DEVICE int lane_depth_bytes() { return 16 * (lane_index() & 3); }
 
-/// The row of the operand that a lane gives to a product of `rows` rows. Columns are independent, so those that have
-/// no row repeat one that their neighbours read anyway.
-ELMAN_DEVICE int lane_operand_row(int rows) {
-  const int low = lane_index() >> 3, row = low + (lane_index() & kQuadRows);
-  return row < rows ? row : low < rows ? low : 0;
+/// The row that a lane gives to a product. Columns are independent, so it does not matter what a row holds that the
+/// tile does not have.
+ELMAN_DEVICE int lane_operand_row() { return (lane_index() >> 3) + (lane_index() & kQuadRows); }
+
+/// The same value, in a form that the compiler must keep in a register rather than work out again in every step. The
+/// whole warp must take part.
+ELMAN_DEVICE int pinned(int value) { return ptx::shuffle(value, lane_index()); }
+ELMAN_DEVICE std::byte* pinned(const std::byte* shared) {
+  return ptx::shared_pointer(ptx::shuffle(ptx::shared_address(shared), lane_index()));
+}
+
+/// In the first of the operand's two buffers in shared memory.
+ELMAN_DEVICE std::byte* operand_row(const BlockLayout& block, int row) {
+  return ptx::shared_memory() + block.operand_at + operand_row_offset(row, block.operand_pitch);
 }
 
 /// The rows that a team takes through the sequence together.
@@ -63,7 +74,7 @@ struct Tile {
 /// Where a thread's first item is. The others are whole quads and groups further on.
 struct Seat {
   bool taken = false;  ///< Whether the warp has any item.
-  int row = 0;         ///< In the tile.
+  int rows_left = 0;   ///< Of the tile, from the item's own on. It has an item only if there are any.
   int unit = 0;
 };
 

@@ -5,6 +5,9 @@
 namespace elman::kernels {
 
 /// A thread's items going forward. The time loop in persistent.cuh says when each function is called.
+///
+/// A warp fetches U x together, 16 bytes a lane, each lane for its own item's row. In the ring, each sector of 32 bytes
+/// is followed by the same sector of the quad's other rows.
 template <class Config>
 class ForwardItems : ItemBase<Config> {
   using Base = ItemBase<Config>;
@@ -12,7 +15,11 @@ class ForwardItems : ItemBase<Config> {
   using Format = typename Config::Format;
   using Pair = typename Config::Pair;
   using PairMemo = Memo<Cell, Format, 2>;
-  using Base::kGroups, Base::kQuads, Base::layer_, Base::states_, Base::unit_;
+  using Base::arguments_, Base::kGroupBytes, Base::kGroups, Base::kQuads, Base::layer_, Base::seat_, Base::states_;
+
+  static constexpr int kSectorBytes = 32;
+  /// What a row needs of each gate, and of all; and how much of that a warp's 8 lanes of the row fetch at once.
+  static constexpr int kGateBytes = kGroups * kGroupBytes, kRowBytes = Cell::kGates * kGateBytes, kFetchBytes = 128;
 
  public:
   /// The state to feed to W in a turn, and the results of the turn before.
@@ -27,42 +34,46 @@ class ForwardItems : ItemBase<Config> {
   };
 
   ELMAN_DEVICE ForwardItems(const PersistentArguments& arguments, const Tile& tile, const Seat& seat, int warp)
-      : Base(arguments, tile, seat, warp) {}
+      : Base(arguments, tile, seat),
+        ring_to_(pinned(this->ring_of(warp) + ring_offset(fetched_offset()))),
+        ring_from_(pinned(this->ring_of(warp) + ring_offset(lane_unit() * Config::kUnitBytes))) {}
 
   ELMAN_DEVICE void begin(Outgoing& outgoing) {
-    ELMAN_UNROLL
+    const int step = this->step_of(0), first_unit = seat_.unit - lane_unit();
+    this->place(input_, layer_.input, step,
+                (fetched_offset() / kGateBytes * layer_.hidden + first_unit) * Config::kUnitBytes +
+                    fetched_offset() % kGateBytes);
+    this->place(y_, layer_.y, step, this->pair_offset());
+    this->place(fed_, layer_.fed, step, this->pair_offset());
+    this->place(memo_, layer_.memo, step, PairMemo::first_offset(seat_.unit));
+    ELMAN_NO_UNROLL
     for (int turn = 0; turn < Config::kRingDepth - 1; ++turn) request_inputs(turn);
-    this->request_resets(this->step_of(0));
-    ELMAN_UNROLL
-    for (int i = 0; i < kGroups * Cell::kSlots; ++i) {
-      const int group = i / Cell::kSlots, slot = i % Cell::kSlots;
-      load_floats<Fp32>(layer_.bias + slot * layer_.hidden + unit_ + group * kGroupUnits, bias_[group][slot]);
-    }
+    this->request_resets(0);
+    load_bias();
     this->each_item([&](int quad, int group) { enter(0, quad, group, outgoing); });
   }
 
   ELMAN_DEVICE void access_memory(int turn, const Outgoing& outgoing) {
     request_inputs(turn + Config::kRingDepth - 1);
-    this->request_resets(this->step_of(turn + 1));
-    if (turn > 0) store_results(this->step_of(turn - 1), outgoing);
-    store_fed(this->step_of(turn), outgoing);
+    this->request_resets(turn + 1);
+    if (turn > 0) store_results(outgoing, true);
+    store_fed(outgoing);
   }
 
   ELMAN_DEVICE void prepare(int turn, Incoming& incoming) const {
     this->await_oldest_request();
+    ptx::sync_warp();
     this->each_item([&](int quad, int group) {
-      RingStage stage = this->stage_of(turn, quad, group);
+      const std::byte* run = ring_from_ + this->run_offset(turn, quad, group);
       ELMAN_UNROLL
       for (int gate = 0; gate < Cell::kGates; ++gate) {
-        Pair packed;
+        const bool apart = Cell::slot_of(gate) != gate;
         float term[2];
-        stage.take(packed);
-        unpack<Format>(packed, term);
+        load_floats<Format>(run + gate * kQuadRows * kGroupBytes, term);
         ELMAN_UNROLL
         for (int unit = 0; unit < 2; ++unit) {
-          const float biased = term[unit] + bias_[group][gate][unit];
-          const bool apart = Cell::slot_of(gate) != gate;
-          incoming.sums[quad][group][gate][unit] = apart ? bias_[group][Cell::slot_of(gate)][unit] : biased;
+          const float biased = term[unit] + bias(group, gate, unit);
+          incoming.sums[quad][group][gate][unit] = apart ? bias(group, Cell::slot_of(gate), unit) : biased;
           if (apart) incoming.input_candidate[quad][group][unit] = biased;
         }
       }
@@ -70,7 +81,6 @@ class ForwardItems : ItemBase<Config> {
   }
 
   ELMAN_DEVICE void advance(int turn, const Incoming& incoming, Outgoing& outgoing) {
-    const int step = this->step_of(turn);
     this->each_item([&](int quad, int group) {
       float slots[2][Cell::kSlots];
       State next[2];
@@ -84,7 +94,7 @@ class ForwardItems : ItemBase<Config> {
         }
       }
       run_cells(slots, next, outgoing.memo[quad][group]);
-      const bool active = this->active(quad, step);
+      const bool active = this->active(quad, turn);
       const float outputs[2] = {next[0].h, next[1].h};
       outgoing.y[quad][group] = active ? pack<Format>(outputs) : Pair{};
       ELMAN_UNROLL
@@ -95,28 +105,58 @@ class ForwardItems : ItemBase<Config> {
     });
   }
 
-  ELMAN_DEVICE void finish(const Outgoing& outgoing) const {
-    if (this->tile_.steps > 0) store_results(this->step_of(this->tile_.steps - 1), outgoing);
+  ELMAN_DEVICE void finish(const Outgoing& outgoing) {
+    if (this->tile_.steps > 0) store_results(outgoing, true);
     this->store_final_states();
+    this->place(y_, layer_.y, this->first_padding_step(), this->pair_offset());
+    this->place(fed_, layer_.fed, this->first_padding_step(), this->pair_offset());
     ELMAN_NO_UNROLL
-    for (int step = this->tile_.steps; step < layer_.timeline.steps; ++step) {
-      store_results(step, {});
-      store_fed(step, {});
+    for (int left = static_cast<int>(layer_.timeline.steps) - this->tile_.steps; left > 0; --left) {
+      store_results({}, false);
+      store_fed({});
     }
   }
 
  private:
-  ELMAN_DEVICE void request_inputs(int turn) const {
-    const int step = this->step_of(turn);
-    this->each_item([&](int quad, int group) {
-      if (!this->active(quad, step)) return;
-      RingStage stage = this->stage_of(turn, quad, group);
+  /// Where the lane's first 16 bytes are in what its row needs.
+  static ELMAN_DEVICE int fetched_offset() { return 8 * lane_unit(); }
+  /// Where a byte of what the lane's row needs is in a quad's runs.
+  static ELMAN_DEVICE int ring_offset(int offset) {
+    return (offset / kSectorBytes * kQuadRows + lane_row()) * kSectorBytes + offset % kSectorBytes;
+  }
+
+  ELMAN_DEVICE void request_inputs(int turn) {
+    this->each_quad([&](int quad) {
       ELMAN_UNROLL
-      for (int gate = 0; gate < Cell::kGates; ++gate) {
-        stage.request(Pair{}, this->pair_of(layer_.input, step, quad, group, gate));
+      for (int done = 0; done < kRowBytes; done += kFetchBytes) {
+        const bool needed = done + kFetchBytes <= kRowBytes || done + fetched_offset() < kRowBytes;
+        if (!needed || !this->active(quad, turn)) continue;
+        ptx::copy_async<16>(
+            ring_to_ + this->run_offset(turn, quad, 0) + done * kQuadRows,
+            input_.in_quad(layer_.input, quad) + done / kGateBytes * layer_.hidden * Config::kUnitBytes);
       }
     });
     ptx::commit_copies();
+    input_.advance(layer_.input);
+  }
+
+  /// Where registers are short, a lane's biases lie after the ring, in the place where it fetches to.
+  ELMAN_DEVICE std::byte* shared_bias(int slot) const {
+    return ring_to_ + Config::kRingDepth * Base::kRunBytes + slot / 2 * 16 * kWarpLanes + slot % 2 * 8;
+  }
+
+  ELMAN_DEVICE void load_bias() {
+    ELMAN_UNROLL
+    for (int i = 0; i < kGroups * Cell::kSlots; ++i) {
+      const int group = i / Cell::kSlots, slot = i % Cell::kSlots;
+      load_floats<Fp32>(layer_.bias + slot * layer_.hidden + seat_.unit + group * kGroupUnits, bias_[group][slot]);
+      if (Config::kBiasInShared) store_floats<Fp32>(shared_bias(slot), bias_[group][slot]);
+    }
+  }
+
+  ELMAN_DEVICE float bias(int group, int slot, int unit) const {
+    if (!Config::kBiasInShared) return bias_[group][slot][unit];
+    return ptx::as_float(load<Words<4>>(shared_bias(slot & 2)).at[slot % 2 * 2 + unit]);
   }
 
   /// Resets and recurrent dropout act here, once, so that those who read the operand need not know of them.
@@ -124,26 +164,33 @@ class ForwardItems : ItemBase<Config> {
     this->apply_reset(quad, group);
     const float kept[2] = {states_[quad][group][0].h * this->keep_[quad][group][0],
                            states_[quad][group][1].h * this->keep_[quad][group][1]};
-    outgoing.operands[quad][group][0] = this->active(quad, this->step_of(turn)) ? pack_operand<Format>(kept) : Pair{};
+    outgoing.operands[quad][group][0] = this->active(quad, turn) ? pack_operand<Format>(kept) : Pair{};
   }
 
-  ELMAN_DEVICE void store_results(int step, const Outgoing& outgoing) const {
+  ELMAN_DEVICE void store_results(const Outgoing& outgoing, bool with_memo) {
     this->each_item([&](int quad, int group) {
-      if (this->present(quad)) store(this->pair_of(layer_.y, step, quad, group), outgoing.y[quad][group]);
-      if (!Cell::kGated || !layer_.memo.data || !this->active(quad, step)) return;
-      std::byte* row = this->row_of(layer_.memo, step, quad);
-      PairMemo::each_piece(outgoing.memo[quad][group], layer_.hidden, unit_ + group * kGroupUnits,
-                           [&](const auto& piece, int offset) { store(row + offset, piece); });
+      if (!this->present(quad)) return;
+      store(y_.in_quad(layer_.y, quad) + group * kGroupBytes, outgoing.y[quad][group]);
+      if (!Cell::kGated || !with_memo || !arguments_.records) return;
+      PairMemo::each_piece(outgoing.memo[quad][group], layer_.hidden, seat_.unit, [&](const auto& piece, int offset) {
+        store(memo_.in_quad(layer_.memo, quad) + offset, piece);
+      });
     });
+    y_.advance(layer_.y);
+    if (with_memo) memo_.advance(layer_.memo);
   }
 
-  ELMAN_DEVICE void store_fed(int step, const Outgoing& outgoing) const {
+  ELMAN_DEVICE void store_fed(const Outgoing& outgoing) {
     this->each_item([&](int quad, int group) {
-      if (!layer_.fed.data || !this->present(quad)) return;
-      store(this->pair_of(layer_.fed, step, quad, group), outgoing.operands[quad][group][0]);
+      if (!arguments_.records || !this->present(quad)) return;
+      store(fed_.in_quad(layer_.fed, quad) + group * kGroupBytes, outgoing.operands[quad][group][0]);
     });
+    fed_.advance(layer_.fed);
   }
 
+  std::byte* const ring_to_;
+  const std::byte* const ring_from_;
+  Cursor input_, y_, fed_, memo_;
   float bias_[kGroups][Cell::kSlots][2] = {};
 };
 

@@ -15,15 +15,24 @@ template <class Config>
 class GridTeam {
  public:
   ELMAN_DEVICE GridTeam(const PersistentArguments& arguments, int warp)
-      : arguments_(arguments), warp_(warp), product_(arguments, ptx::block_x(), warp) {}
+      : arguments_(arguments),
+        warp_(warp),
+        product_(arguments, ptx::block_x(), warp),
+        own_pair_(pinned(row_offset(item_row(arguments, warp)) +
+                         item_unit(arguments, ptx::block_x(), warp) * Config::kUnitBytes)),
+        own_operand_(pinned(row_offset(lane_operand_row()) + product_.depth_offset())) {}
 
   static ELMAN_DEVICE int index() { return ptx::block_y(); }
-  ELMAN_DEVICE Seat seat_in(const Tile& tile) const { return seat_of_warp(arguments_, tile, ptx::block_x(), warp_); }
 
-  ELMAN_DEVICE void publish(const Tile& tile, const Seat& seat, const typename Config::Operands& operands) {
+  ELMAN_DEVICE Seat take_up(const Tile& tile) {
+    last_operand_ = pinned(own_operand_ + (tile.rows - 1 - lane_operand_row()) * arguments_.block.operand_pitch);
+    return seat_of_warp(arguments_, tile, ptx::block_x(), warp_);
+  }
+
+  ELMAN_DEVICE void publish(const Tile& /*tile*/, const Seat& seat, const typename Config::Operands& operands) {
     ++turn_;
-    if (seat.taken && seat.row < tile.rows) {
-      std::byte* row = operand_row(seat.row) + seat.unit * Config::kUnitBytes;
+    if (seat.rows_left > 0) {
+      std::byte* row = in_exchange(own_pair_);
       ELMAN_UNROLL
       for (int gate = 0; gate < Config::kOperandGates; ++gate) {
         store(row + gate * arguments_.layer.hidden * Config::kUnitBytes, operands[0][0][gate]);
@@ -38,7 +47,10 @@ class GridTeam {
     if (product_.idle()) return;
     ptx::await_count(counter(), turn_ * static_cast<Word>(arguments_.team_blocks));
     product_.multiply(
-        tile.rows, [&](int row) { return operand_row(row); },
+        tile.rows,
+        [&](int first) {
+          return in_exchange(lesser(own_operand_ + first * arguments_.block.operand_pitch, last_operand_));
+        },
         [](const void* at) { return ptx::load_coherent(static_cast<const Words<4>*>(at)); });
   }
 
@@ -53,16 +65,20 @@ class GridTeam {
     return static_cast<Word*>(static_cast<void*>(arguments_.counters + index() * kCounterBytes));
   }
 
-  ELMAN_DEVICE std::byte* operand_row(int row) const {
-    const BlockLayout& block = arguments_.block;
-    const int buffer = 2 * index() + static_cast<int>(turn_ & 1);
-    return arguments_.exchange + (buffer * block.operand_bytes + row * block.operand_pitch);
+  /// In the team's first buffer.
+  ELMAN_DEVICE int row_offset(int row) const {
+    return 2 * index() * arguments_.block.operand_bytes + row * arguments_.block.operand_pitch;
+  }
+  ELMAN_DEVICE std::byte* in_exchange(int offset) const {
+    return arguments_.exchange + (offset + (turn_ & 1) * arguments_.block.operand_bytes);
   }
 
   const PersistentArguments& arguments_;
   const int warp_;
   Word turn_ = 0;  ///< It runs on from one tile to the next.
   SplitProduct<Config> product_;
+  const int own_pair_, own_operand_;
+  int last_operand_ = 0;  ///< Rows that the tile lacks repeat its last, so that they cost no traffic.
 };
 
 }  // namespace elman::kernels

@@ -1,36 +1,25 @@
 #pragma once
 
-// What a thread's items need in both passes of a persistent kernel: their rows' lengths and resets, their state, and
-// a ring of shared memory through which each step's inputs arrive ahead of their use.
+// What a thread's items need in both passes of a persistent kernel: their rows' lengths and resets, their state, their
+// places in the sequences, and a ring of shared memory through which each step's inputs arrive ahead of their use.
 
 #include "recurrent/config.cuh"
 #include "recurrent/memo.cuh"
 
 namespace elman::kernels {
 
-/// One step's place in a warp's ring. A lane takes its pieces in the order in which it asked for them, and no other
-/// lane touches them, so the ring needs no barrier.
-class RingStage {
+/// A thread's place in a sequence, moved on once a turn. The compiler would work a fresh address out in every step,
+/// which costs more than the cell. It does not hold the strides, which stay in the kernel's parameter.
+class Cursor {
  public:
-  ELMAN_DEVICE explicit RingStage(std::byte* start) : next_(start) {}
-
-  template <class Piece>
-  ELMAN_DEVICE void request(const Piece& /*like*/, const std::byte* global) {
-    ptx::copy_async<sizeof(Piece)>(claim(sizeof(Piece)), global);
+  ELMAN_DEVICE std::byte* in_quad(const Strided& sequence, int quad) const {
+    return at_ + quad * kQuadRows * sequence.row_bytes;
   }
-  template <class Piece>
-  ELMAN_DEVICE void take(Piece& piece) {
-    piece = load<Piece>(claim(sizeof(Piece)));
-  }
+  ELMAN_DEVICE void move_to(std::byte* at) { at_ = at; }
+  ELMAN_DEVICE void advance(const Strided& sequence) { at_ += sequence.step_bytes; }
 
  private:
-  ELMAN_DEVICE std::byte* claim(int bytes) {
-    std::byte* mine = next_ + lane_index() * bytes;
-    next_ += kWarpLanes * bytes;
-    return mine;
-  }
-
-  std::byte* next_;
+  std::byte* at_ = nullptr;
 };
 
 /// A turn counts the tile's steps in the order in which the pass takes them.
@@ -40,20 +29,20 @@ class ItemBase {
   using Cell = typename Config::Cell;
   static constexpr int kQuads = Config::kQuads, kGroups = Config::kGroups;
   static constexpr int kGroupBytes = kGroupUnits * Config::kUnitBytes;
+  /// The ring of a warp holds [turn][quad][group] runs of so many bytes.
+  static constexpr int kRunBytes = kWarpLanes * Config::kRingItemBytes;
 
-  ELMAN_DEVICE ItemBase(const PersistentArguments& arguments, const Tile& tile, const Seat& seat, int warp)
-      : layer_(arguments.layer),
-        tile_(tile),
-        first_row_(tile.first_row + seat.row),
-        unit_(seat.unit),
-        ring_(ptx::shared_memory() + arguments.block.ring_at + warp * Config::kRingDepth * kStageBytes) {
+  ELMAN_DEVICE ItemBase(const PersistentArguments& arguments, const Tile& tile, const Seat& seat)
+      : arguments_(arguments), layer_(arguments.layer), tile_(tile), seat_(seat) {
     const Timeline& timeline = layer_.timeline;
     ELMAN_UNROLL
     for (int quad = 0; quad < kQuads; ++quad) {
-      remaining_[quad] = -1;
-      if (!seat.taken || seat.row + quad * kQuadRows >= tile.rows) continue;
-      const Index remaining = timeline.length(first_row_ + quad * kQuadRows) - timeline.first_step;
-      remaining_[quad] = static_cast<int>(greater(lesser(remaining, timeline.steps + 1), Index{0}));
+      const Index remaining = present(quad) ? timeline.length(row_of(quad)) - timeline.first_step : 0;
+      const auto within_chunk = [&](Index steps) {
+        return static_cast<Word>(greater(lesser(steps, timeline.steps), Index{0}));
+      };
+      live_steps_[quad] = within_chunk(remaining);
+      markable_steps_[quad] = within_chunk(remaining - (timeline.reverse ? 1 : 0));
     }
     each_item([&](int quad, int group) {
       keep_[quad][group][0] = keep_[quad][group][1] = 1;
@@ -73,33 +62,43 @@ class ItemBase {
     });
   }
 
-  /// Calls `visit(quad, group)`. It leaves out a quad in which the tile has no row, and with it half the work.
+  /// Calls `visit(quad)`. It leaves out a quad in which the tile has no row, and with it half the work.
   template <class Visit>
-  ELMAN_DEVICE void each_item(Visit visit) const {
-    ELMAN_UNROLL
-    for (int quad = 0; quad < kQuads; ++quad) {
-      if (quad > 0 && tile_.rows <= quad * kQuadRows) break;
-      ELMAN_UNROLL
-      for (int group = 0; group < kGroups; ++group) visit(quad, group);
+  ELMAN_DEVICE void each_quad(Visit visit) const {
+    visit(0);
+    if constexpr (kQuads > 1) {
+      if (tile_.rows > kQuadRows) visit(1);
     }
   }
-
-  ELMAN_DEVICE int step_of(int turn) const {
-    if (turn >= tile_.steps) return kNoStep;
-    return layer_.timeline.reverse == Config::kForward ? tile_.steps - 1 - turn : turn;
+  template <class Visit>
+  ELMAN_DEVICE void each_item(Visit visit) const {
+    each_quad([&](int quad) {
+      ELMAN_UNROLL
+      for (int group = 0; group < kGroups; ++group) visit(quad, group);
+    });
   }
-  ELMAN_DEVICE bool present(int quad) const { return remaining_[quad] >= 0; }
-  ELMAN_DEVICE bool active(int quad, int step) const { return step < remaining_[quad]; }
 
-  /// Starts loading whether the state is zeroed on entering `step`, for `resets`.
-  ELMAN_DEVICE void request_resets(int step) {
+  /// After the last turn it lies outside every row.
+  ELMAN_DEVICE int step_of(int turn) const {
+    return (arguments_.direction > 0 ? 0 : tile_.steps - 1) + turn * arguments_.direction;
+  }
+  /// Where to start on the steps past the tile's end, so as to go through them in the pass's direction.
+  ELMAN_DEVICE int first_padding_step() const {
+    return arguments_.direction > 0 ? tile_.steps : static_cast<int>(layer_.timeline.steps) - 1;
+  }
+  ELMAN_DEVICE bool present(int quad) const { return seat_.rows_left > quad * kQuadRows; }
+  ELMAN_DEVICE bool active(int quad, int turn) const { return static_cast<Word>(step_of(turn)) < live_steps_[quad]; }
+
+  /// Starts loading whether the state is zeroed on entering a turn's step, for apply_reset.
+  ELMAN_DEVICE void request_resets(int turn) {
     const Timeline& timeline = layer_.timeline;
     if (!timeline.resets) return;
-    const int marked = step + (timeline.reverse ? 1 : 0);
+    const int step = step_of(turn);
+    const Index marked = timeline.first_step + step + (timeline.reverse ? 1 : 0);
     ELMAN_UNROLL
     for (int quad = 0; quad < kQuads; ++quad) {
-      const Index at = (timeline.first_step + marked) * timeline.reset_stride + first_row_ + quad * kQuadRows;
-      marks_[quad] = active(quad, marked) ? timeline.resets[at] : 0;
+      const bool markable = static_cast<Word>(step) < markable_steps_[quad];
+      marks_[quad] = markable ? timeline.resets[marked * timeline.reset_stride + row_of(quad)] : 0;
     }
   }
 
@@ -107,40 +106,38 @@ class ItemBase {
     if (marks_[quad] != 0) states_[quad][group][0] = states_[quad][group][1] = {};
   }
 
-  /// The start of an item's row.
-  ELMAN_DEVICE std::byte* row_of(const Strided& sequence, int step, int quad) const {
-    return sequence.at(0, first_row_) + (step * sequence.step_bytes + quad * kQuadRows * sequence.row_bytes);
+  /// Puts a cursor `offset` bytes into the first item's row. An absent sequence stays null.
+  ELMAN_DEVICE void place(Cursor& cursor, const Strided& sequence, int step, int offset) const {
+    cursor.move_to(sequence.data ? sequence.at(Index{step} * arguments_.direction, row_of(0)) + offset : nullptr);
   }
-  /// An item's pair in a sequence that has `gate` runs of H units before it in each row.
-  ELMAN_DEVICE std::byte* pair_of(const Strided& sequence, int step, int quad, int group, int gate = 0) const {
-    std::byte* origin = sequence.at(0, first_row_) + unit_ * Config::kUnitBytes;
-    const Index gate_bytes = layer_.hidden * Config::kUnitBytes;
-    return origin + (step * sequence.step_bytes + quad * kQuadRows * sequence.row_bytes + gate * gate_bytes) +
-           group * kGroupBytes;
-  }
+  ELMAN_DEVICE int pair_offset() const { return seat_.unit * Config::kUnitBytes; }
 
-  ELMAN_DEVICE RingStage stage_of(int turn, int quad, int group) const {
-    return RingStage(ring_ + (turn & (Config::kRingDepth - 1)) * kStageBytes + (quad * kGroups + group) * kItemsBytes);
+  ELMAN_DEVICE std::byte* ring_of(int warp) const {
+    return ptx::shared_memory() + arguments_.block.ring_at + warp * Config::kItemWarpBytes;
+  }
+  static ELMAN_DEVICE int run_offset(int turn, int quad, int group) {
+    return (((turn & (Config::kRingDepth - 1)) * kQuads + quad) * kGroups + group) * kRunBytes;
   }
   /// Waits for the oldest of kRingDepth turns' requests.
   static ELMAN_DEVICE void await_oldest_request() { ptx::await_copies<Config::kRingDepth - 1>(); }
 
+  const PersistentArguments& arguments_;
   const LayerArguments& layer_;
   const Tile tile_;
-  const Index first_row_;
-  const int unit_;
+  const Seat seat_;
   State states_[kQuads][kGroups][2];
   float keep_[kQuads][kGroups][2] = {};
 
  private:
-  static constexpr int kItemsBytes = kWarpLanes * Config::kRingItemBytes, kStageBytes = kQuads * kGroups * kItemsBytes;
-
+  ELMAN_DEVICE Index row_of(int quad) const {
+    return tile_.first_row + (tile_.rows - seat_.rows_left) + quad * kQuadRows;
+  }
   ELMAN_DEVICE Index state_offset(int quad, int group) const {
-    return (first_row_ + quad * kQuadRows) * layer_.hidden + unit_ + group * kGroupUnits;
+    return row_of(quad) * layer_.hidden + seat_.unit + group * kGroupUnits;
   }
 
-  std::byte* const ring_;
-  int remaining_[kQuads];  ///< The row's steps from the operation's first, or -1 if there is no such row.
+  Word live_steps_[kQuads] = {};
+  Word markable_steps_[kQuads] = {};  ///< Those on entering which the mask of resets has a say.
   Word marks_[kQuads] = {};
 };
 

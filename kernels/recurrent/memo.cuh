@@ -12,20 +12,20 @@ namespace elman::kernels {
 template <class Cell, class Format, int kUnits, bool kGated = Cell::kGated>
 struct Memo {
   static constexpr int kPieceUnits = 4 / kElementBytes<Format>, kPieces = kUnits / kPieceUnits;
-  static constexpr int kBytes = 16 * kPieces + 4 * kUnits;
+  static constexpr int kBytes = 16 * kPieces + 4 * kUnits, kPlaneUnitBytes = 16 / kUnits;
 
   Words<4> slots[kPieces];
   Words<kUnits> memory;
 
-  /// Calls `visit(piece, its offset in the row)`.
+  /// Where the first piece is in the row.
+  static ELMAN_DEVICE int first_offset(int unit) { return unit * kPlaneUnitBytes; }
+
+  /// Calls `visit(piece, its offset from the first)`.
   template <class Self, class Visit>
   static ELMAN_DEVICE void each_piece(Self& memo, int hidden, int unit, Visit visit) {
-    constexpr int kPlaneBytesPerUnit = 16 / kUnits;
     ELMAN_UNROLL
-    for (int piece = 0; piece < kPieces; ++piece) {
-      visit(memo.slots[piece], (piece * hidden + unit) * kPlaneBytesPerUnit);
-    }
-    visit(memo.memory, kPieces * hidden * kPlaneBytesPerUnit + 4 * unit);
+    for (int piece = 0; piece < kPieces; ++piece) visit(memo.slots[piece], piece * hidden * kPlaneUnitBytes);
+    visit(memo.memory, kPieces * hidden * kPlaneUnitBytes + (4 - kPlaneUnitBytes) * unit);
   }
 
   ELMAN_DEVICE void set(const float (&values)[kUnits][4], const float (&memories)[kUnits]) {
@@ -55,9 +55,11 @@ struct Memo<Cell, Format, kUnits, false> {
 
   Packed<Format, kUnits> output;
 
+  static ELMAN_DEVICE int first_offset(int unit) { return unit * kElementBytes<Format>; }
+
   template <class Self, class Visit>
-  static ELMAN_DEVICE void each_piece(Self& memo, int /*hidden*/, int unit, Visit visit) {
-    visit(memo.output, unit * kElementBytes<Format>);
+  static ELMAN_DEVICE void each_piece(Self& memo, int /*hidden*/, int /*unit*/, Visit visit) {
+    visit(memo.output, 0);
   }
 
   ELMAN_DEVICE typename Cell::Slopes slopes(int unit) const {

@@ -29,7 +29,7 @@ ELMAN_DEVICE Tile tile_at(const PersistentArguments& arguments, Index first_row)
 template <class Config, class Team>
 ELMAN_DEVICE void run_tile(const PersistentArguments& arguments, Team& team, const Tile& tile, int warp) {
   using Items = std::conditional_t<Config::kForward, ForwardItems<Config>, BackwardItems<Config>>;
-  const Seat seat = team.seat_in(tile);
+  const Seat seat = team.take_up(tile);
   Items items(arguments, tile, seat, warp);
   typename Items::Outgoing outgoing{};
   if (seat.taken) items.begin(outgoing);

@@ -17,8 +17,9 @@ class ResidentMatrix {
   static constexpr int kLongestRun = static_cast<int>(std::bit_floor(unsigned{kSpans - 1}));
   static_assert(std::bit_ceil(unsigned{kSpans - kLongestRun}) - 1 <= kSpans - kLongestRun,
                 "the runs that can accompany the longest must fit before it");
-  /// A tensor core needs four independent sums to stay busy.
-  static constexpr int kChains = kFragments > 2 ? 1 : 4 / kFragments;
+  /// A tensor core needs four independent sums to stay busy. Twelve warps are short of registers, and three of them
+  /// share each core.
+  static constexpr int kChains = greater((Config::kThreads > 256 ? 2 : 4) / kFragments, 1);
 
   /// The A operands of a span's two products.
   struct Fragment {
@@ -31,8 +32,8 @@ class ResidentMatrix {
   template <class Piece>
   ELMAN_DEVICE void load_from(const BlockLayout& block, int warp, int spans, Piece piece) {
     spans_ = spans;
-    shared_ = ptx::shared_memory() + block.weights_at + warp * block.shared_spans * kFragments * kFragmentBytes +
-              16 * lane_index();
+    shared_ = pinned(ptx::shared_memory() + block.weights_at + warp * block.shared_spans * kFragments * kFragmentBytes +
+                     16 * lane_index());
     const auto fetch = [&](int fragment, int span) {
       const Words<4> even = piece(fragment, 0, span), odd = piece(fragment, 1, span);
       return Fragment{{{{even.at[0], odd.at[0], even.at[1], odd.at[1]}},  //

@@ -8,10 +8,17 @@
 namespace elman::kernels {
 
 /// Item warp w of a block has group w % block_groups in quad w / block_groups.
+ELMAN_DEVICE int item_row(const PersistentArguments& arguments, int warp) {
+  return warp / arguments.block_groups * kQuadRows + lane_row();
+}
+ELMAN_DEVICE int item_unit(const PersistentArguments& arguments, int rank, int warp) {
+  return (rank * arguments.block_groups + warp % arguments.block_groups) * kGroupUnits + lane_unit();
+}
+
 ELMAN_DEVICE Seat seat_of_warp(const PersistentArguments& arguments, const Tile& tile, int rank, int warp) {
-  const int row = warp / arguments.block_groups * kQuadRows;
-  const int unit = (rank * arguments.block_groups + warp % arguments.block_groups) * kGroupUnits;
-  return {row < tile.rows && unit < arguments.layer.hidden, row + lane_row(), unit + lane_unit()};
+  const int unit = pinned(item_unit(arguments, rank, warp));
+  const int rows_left = pinned(unit < arguments.layer.hidden ? tile.rows - item_row(arguments, warp) : 0);
+  return {ptx::shuffle(rows_left, 0) > 0, rows_left, unit};
 }
 
 /// A lane's place among an item warp's partial sums. Each row's are contiguous, and swizzled to avoid bank conflicts.
@@ -24,11 +31,15 @@ ELMAN_DEVICE Words<2> partial_of(const float (&accumulator)[4], int quad) {
   return {{ptx::as_word(accumulator[quad]), ptx::as_word(accumulator[quad + 2])}};
 }
 
-/// Adds `count` sets of partial sums, laid out as [set][item warp][gate], in a fixed order.
+/// Partial sums are laid out as [set][item warp][gate]. This is where a lane's are in the first set.
 template <int kGates>
-ELMAN_DEVICE void add_partials(const std::byte* partials, int set_bytes, int count, int warp,
-                               float (&sums)[kGates][2]) {
-  const std::byte* mine = partials + warp * kGates * kPartialBytes + lane_partial_offset();
+ELMAN_DEVICE const std::byte* own_partials(const BlockLayout& block, int warp) {
+  return pinned(ptx::shared_memory() + block.partials_at + warp * kGates * kPartialBytes + lane_partial_offset());
+}
+
+/// Adds `count` sets, in a fixed order.
+template <int kGates>
+ELMAN_DEVICE void add_partials(const std::byte* mine, int set_bytes, int count, float (&sums)[kGates][2]) {
   for (int set = 0; set < count; ++set) {
     ELMAN_UNROLL
     for (int gate = 0; gate < kGates; ++gate) {
@@ -44,7 +55,7 @@ template <class Config>
 class SplitProduct {
  public:
   ELMAN_DEVICE SplitProduct(const PersistentArguments& arguments, int rank, int warp)
-      : arguments_(arguments), warp_(warp) {
+      : arguments_(arguments), from_partials_(own_partials<Config::kSumGates>(arguments.block, warp)) {
     const BlockLayout& block = arguments.block;
     const int sets = arguments.block_groups / Config::kWarpGroups;
     const int group = warp % sets * Config::kWarpGroups, split = warp / sets;
@@ -52,22 +63,25 @@ class SplitProduct {
     const int first_span = split * block.depth_spans / block.splits;
     const int end_span = (split + 1) * block.depth_spans / block.splits;
     const bool busy = split < block.splits && first_unit < arguments.layer.hidden;
-    load_rows(matrix_, arguments, warp, first_unit, first_span, busy ? end_span - first_span : 0);
+    load_rows(matrix_, arguments, warp, first_unit, first_span, ptx::shuffle(busy ? end_span - first_span : 0, 0));
     depth_offset_ = first_span * kSpanBytes + lane_depth_bytes();
-    partials_ = ptx::shared_memory() + block.partials_at + split * block.partials_bytes +
-                group * Config::kSumGates * kPartialBytes + lane_partial_offset();
+    to_partials_ = pinned(ptx::shared_memory() + block.partials_at + split * block.partials_bytes +
+                          group * Config::kSumGates * kPartialBytes + lane_partial_offset());
   }
 
+  /// Where the lane starts in its row of the operand.
+  ELMAN_DEVICE int depth_offset() const { return depth_offset_; }
   ELMAN_DEVICE bool idle() const { return matrix_.empty(); }
 
-  /// Writes the warp's partial sums. `row_at(row)` is where a row of the operand starts, and `read` loads from there.
-  template <class RowAt, class Read>
-  ELMAN_DEVICE void multiply(int rows, RowAt row_at, Read read) const {
+  /// Writes the warp's partial sums. `operand_of(first)` is where the lane starts in the product from row `first` on,
+  /// and `read` loads from there.
+  template <class OperandOf, class Read>
+  ELMAN_DEVICE void multiply(int rows, OperandOf operand_of, Read read) const {
     const int quad_bytes = arguments_.block_groups * Config::kSumGates * kPartialBytes;
-    std::byte* partials = partials_;
+    std::byte* partials = to_partials_;
     ELMAN_NO_UNROLL
     for (int first = 0; first < rows; first += kProductRows, partials += 2 * quad_bytes) {
-      const std::byte* operand = row_at(first + lane_operand_row(rows - first)) + depth_offset_;
+      const std::byte* operand = operand_of(first);
       float sums[Config::kFragments][4] = {};
       matrix_.multiply(sums, [&](int span) { return read(operand + span * kSpanBytes); });
       ELMAN_UNROLL
@@ -86,14 +100,14 @@ class SplitProduct {
     const BlockLayout& block = arguments_.block;
     ptx::sync_block();
     if (!seat.taken) return;
-    add_partials(ptx::shared_memory() + block.partials_at, block.partials_bytes, block.splits, warp_, sums[0][0]);
+    add_partials(from_partials_, block.partials_bytes, block.splits, sums[0][0]);
   }
 
  private:
   const PersistentArguments& arguments_;
-  const int warp_;
+  const std::byte* const from_partials_;
   int depth_offset_ = 0;
-  std::byte* partials_ = nullptr;
+  std::byte* to_partials_ = nullptr;
   ResidentMatrix<Config> matrix_;
 };
 

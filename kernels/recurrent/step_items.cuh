@@ -105,7 +105,7 @@ class ForwardStepItem : StepItemBase<Cell, Format> {
     }
     if (Cell::kHasC) store_states(this->in_matrix(layer.state.c, layer), &State::c, states_);
     if (Cell::kGated && layer.memo.data) {
-      std::byte* row = layer.memo.at(step, this->row_);
+      std::byte* row = layer.memo.at(step, this->row_) + memo.first_offset(this->unit_);
       memo.each_piece(memo, layer.hidden, this->unit_,
                       [&](const auto& piece, int offset) { store(row + offset, piece); });
     }
@@ -130,7 +130,7 @@ class BackwardStepItem : StepItemBase<Cell, Format> {
     if (!active_) return;
     if (Cell::kHasC) load_states(this->in_matrix(layer.state.c, layer), &State::c, states_);
     d_y_ = kernels::load<Run>(this->in_sequence(layer.input, arguments.step));
-    const std::byte* memo_row = layer.memo.at(arguments.step, row);
+    const std::byte* memo_row = layer.memo.at(arguments.step, row) + memo_.first_offset(unit);
     memo_.each_piece(memo_, layer.hidden, unit,
                      [&]<class Piece>(Piece& piece, int offset) { piece = kernels::load<Piece>(memo_row + offset); });
   }

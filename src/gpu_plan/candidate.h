@@ -24,6 +24,9 @@ Candidate plain_step_candidate(const GpuModel& gpu, const LayerShape& shape);
 /// Between dependent kernels in a graph.
 inline constexpr double kLaunchMicroseconds = 1.3;
 
+inline bool allows_variant(const LayerShape& shape, int variant) {
+  return shape.variant < 0 || shape.variant == variant;
+}
 inline double real(Index count) { return static_cast<double>(count); }
 inline int element_bytes(const LayerShape& shape) { return static_cast<int>(size_of(storage_type(shape.precision))); }
 inline double microseconds_of(const GpuModel& gpu, double cycles) { return cycles / (1e3 * gpu.clock_ghz); }

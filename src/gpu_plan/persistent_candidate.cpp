@@ -33,6 +33,7 @@ class Search {
 
   Candidate run() {
     for (int variant = 0; variant < kTileVariants; ++variant) {
+      if (!allows_variant(shape_, variant)) continue;
       const RegisterTile tile = register_tile(team_, variant, shape_.cell, Pass::forward);
       const int most_groups = lesser(groups_, tile.threads / 32 * (team_ == Kernel::block ? tile.groups : 1));
       for (int groups = team_ == Kernel::block ? groups_ : tile.groups; groups <= most_groups; groups += tile.groups) {
@@ -71,14 +72,15 @@ class Search {
     block.shared_spans = greater(ceil_div(block.depth_spans, splits) - tile.spans, 0);
     const int depth_bytes = block.depth_spans * kSpanBytes;
     block.operand_pitch = team_ == Kernel::grid ? depth_bytes : round_up(depth_bytes, 128) + 32;
-    block.operand_bytes = round_up(operand_row_offset(geometry.tile_rows, block.operand_pitch), 128);
+    block.operand_bytes =
+        round_up(operand_row_offset(round_up(geometry.tile_rows, kProductRows), block.operand_pitch), 128);
     block.partials_bytes = alone ? 0 : block.item_warps * sum_gates * kPartialBytes;
 
-    const int ring_items = 32 * block.item_warps * (alone ? 2 * tile.groups : 1) * ring_depth(team_);
     block.operand_at = team_ == Kernel::cluster ? 128 : 0;
     block.partials_at = block.operand_at + (team_ == Kernel::grid ? 0 : 2 * block.operand_bytes);
     block.ring_at = block.partials_at + (scattering ? 2 * geometry.team_blocks : splits) * block.partials_bytes;
-    block.weights_at = block.ring_at + ring_items * ring_item_bytes(shape_.cell, element_bytes(shape_), pass);
+    block.weights_at =
+        block.ring_at + block.item_warps * item_warp_bytes(team_, tile, shape_.cell, element_bytes(shape_), pass);
     block.shared_bytes = block.weights_at + sets * splits * block.shared_spans * tile.fragments * kFragmentBytes;
     if (block.shared_bytes > gpu_.shared_bytes) return {};
     return block;

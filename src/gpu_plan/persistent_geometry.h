@@ -64,6 +64,18 @@ constexpr RegisterTile register_tile(Kernel team, int variant, Cell cell, Pass p
   return {variant == 0 ? 256 : 384, 1, groups, fragments, (variant == 0 ? 16 : 12) / fragments};
 }
 
+/// Twelve warps have 168 registers each, which leaves a gated cell none for its biases.
+constexpr bool bias_in_shared(const RegisterTile& tile, Cell cell, Pass pass) {
+  return tile.threads > 256 && gate_count(cell) > 1 && pass == Pass::forward;
+}
+
+/// An item warp's ring, and its biases if they follow it.
+constexpr int item_warp_bytes(Kernel team, const RegisterTile& tile, Cell cell, int element_bytes, Pass pass) {
+  const int items = team == Kernel::block ? 2 * tile.groups : 1;
+  return 32 * (items * ring_depth(team) * ring_item_bytes(cell, element_bytes, pass) +
+               (bias_in_shared(tile, cell, pass) ? 2 * slot_count(cell) * 4 : 0));
+}
+
 /// How many spans of the operand a warp loads before it multiplies them.
 constexpr int spans_in_flight(const RegisterTile& tile) { return lesser(tile.spans, tile.threads > 256 ? 4 : 8); }
 

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <cmath>
 #include <limits>
 
 #include "gpu_plan/candidate.h"
@@ -71,11 +72,12 @@ Candidate fused_step_candidate(const GpuModel& gpu, const LayerShape& shape) {
     double least = std::numeric_limits<double>::infinity();
     for (int variant = 0; variant < kStepTileVariants; ++variant) {
       const StepTile tile = step_tile(variant, shape.cell, pass);
-      if (tile.shared_bytes() > gpu.shared_bytes) continue;
+      if (!allows_variant(shape, variant) || tile.shared_bytes() > gpu.shared_bytes) continue;
       const double time = fused_microseconds(gpu, shape, pass, tile, shape.side_by_side);
       if (time < least) geometry.variants.at(static_cast<std::size_t>(pass)) = variant;
       least = lesser(least, time);
     }
+    if (std::isinf(least)) return {.refusal = "its tile needs more shared memory"};
     if (pass == Pass::forward || shape.training) step += least;
   }
   const StepTile tile = step_tile(geometry.variant(Pass::forward), shape.cell, Pass::forward);

@@ -3,6 +3,7 @@
 // The recurrent stack: planned once for a description and a device, then run on the caller's memory and stream.
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -38,6 +39,9 @@ struct StackDescription {
 /// Results have the same bits for the same kernels, shards and chunks, on any number of streams, checkpointed or not.
 struct StackOptions {
   Kernel kernel = Kernel::automatic;
+  /// Stands in for the planner's estimates on a GPU, if no kernel is forced.
+  std::function<Kernel(Backend&, const StackDescription&, const StackOptions&)> choose_kernel;
+  int variant = -1;  ///< See LayerShape. It lets a check reach every instance of a kernel.
   int shards = 0;
   Index chunk_steps = 0;
   int streams = 0;  ///< Including the caller's.

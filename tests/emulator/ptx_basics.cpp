@@ -52,6 +52,8 @@ Word shared_address(const void* pointer) noexcept {
   return static_cast<Word>(static_cast<const std::byte*>(pointer) - running->block->shared_window.bytes().data());
 }
 
+std::byte* shared_pointer(Word address) noexcept { return running->block->shared_window.bytes().data() + address; }
+
 void trap() noexcept { fault("trap"); }
 
 void sync_block() noexcept {

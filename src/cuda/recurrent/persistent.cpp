@@ -22,11 +22,17 @@ void run_persistent(const LayerPlan& plan, Pass pass, const kernels::LayerArgume
   const auto tile_rows = static_cast<int>(lesser<Index>(geometry.tile_rows, ceil_div(rows, geometry.teams)));
   const Index tiles = ceil_div(rows, tile_rows);
   kernels::PersistentArguments arguments{.layer = layer,
+                                         .direction = layer.timeline.reverse == (pass == Pass::forward) ? -1 : 1,
+                                         .records = layer.fed.data != nullptr,
                                          .matrix = static_cast<const std::byte*>(matrix),
                                          .block = block,
                                          .team_blocks = geometry.team_blocks,
                                          .block_groups = geometry.block_groups,
                                          .tile_rows = tile_rows};
+  kernels::LayerArguments& turned = arguments.layer;
+  for (kernels::Strided* sequence : {&turned.input, &turned.y, &turned.fed, &turned.memo, &turned.d_slots}) {
+    sequence->step_bytes *= sequence->data ? arguments.direction : 0;
+  }
   LaunchShape shape{.blocks_x = tiles * geometry.team_blocks,
                     .threads = 32 * block.warps,
                     .shared_bytes = block.shared_bytes,

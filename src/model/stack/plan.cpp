@@ -34,7 +34,7 @@ int side_by_side(const StackDescription& description, const Partition& partition
   return partition.shards * (description.bidirectional ? 2 : lesser(description.layers, partition.chunks));
 }
 
-std::vector<LayerPlan> plan_each_layer(const Planner& planner, const StackDescription& description, Kernel kernel,
+std::vector<LayerPlan> plan_each_layer(const Planner& planner, const StackDescription& description, const StackOptions& options,
                                        const Partition& partition) {
   const auto padded = [&](Index width) { return round_up(width, planner.info().width_multiple); };
   LayerShape shape{.cell = description.cell,
@@ -46,7 +46,8 @@ std::vector<LayerPlan> plan_each_layer(const Planner& planner, const StackDescri
                    .rows = partition.shard_rows,
                    .steps = partition.chunk_steps,
                    .training = description.training,
-                   .kernel = kernel,
+                   .kernel = options.kernel,
+.variant = options.variant,
                    .side_by_side = side_by_side(description, partition)};
   std::vector<LayerPlan> layers{planner.plan_layer(shape)};
   shape.input = description.directions() * shape.output;
@@ -56,9 +57,9 @@ std::vector<LayerPlan> plan_each_layer(const Planner& planner, const StackDescri
 
 }  // namespace
 
-StackPlan::StackPlan(const Planner& planner, const StackDescription& description, Kernel kernel,
+StackPlan::StackPlan(const Planner& planner, const StackDescription& description, const StackOptions& options,
                      const Partition& partition)
-    : layout_(description, partition, plan_each_layer(planner, description, kernel, partition)) {
+    : layout_(description, partition, plan_each_layer(planner, description, options, partition)) {
   forward_ = Unroller(layout_, planner.info(), saved_).forward();
   if (description.training) backward_ = Unroller(layout_, planner.info(), saved_).backward();
   place(planner.info(), 0);
@@ -80,7 +81,7 @@ void StackPlan::place(const DeviceInfo& device, int streams) {
 
 StackPlan StackPlan::fastest(const Planner& planner, const StackDescription& description, const StackOptions& options) {
   const auto plan_for = [&](Index shards, Index chunk_steps) {
-    return StackPlan(planner, description, options.kernel,
+    return StackPlan(planner, description, options,
                      partition_of(description, shards, chunk_steps, options.checkpointed));
   };
   const bool gpu = planner.info().gpu;
@@ -123,7 +124,7 @@ StackPlan StackPlan::within_budget(const Planner& planner, StackPlan plan, const
           "--seq-len",
           describe_bytes(least_bytes), least_bytes, describe_bytes(options.memory_budget));
     }
-    plan = StackPlan(planner, description, options.kernel, partition_of(description, shards, chunk_steps, true));
+    plan = StackPlan(planner, description, options, partition_of(description, shards, chunk_steps, true));
     least_bytes = lesser(least_bytes, plan.total_bytes());
   }
   return plan;

@@ -50,6 +50,7 @@ int grid_y() noexcept;
 
 std::byte* shared_memory() noexcept;
 Word shared_address(const void* pointer) noexcept;
+std::byte* shared_pointer(Word address) noexcept;
 [[noreturn]] void trap() noexcept;
 
 void sync_block() noexcept;
