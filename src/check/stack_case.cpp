@@ -111,6 +111,7 @@ std::string describe(const StackCase& stack_case) {
   number("max_batch", description.max_batch > stack_case.batch ? description.max_batch : 0);
   number("dropout", description.dropout);
   number("recurrent_dropout", description.recurrent_dropout);
+  flag(options.variant >= 0, fmt::format("variant={}", options.variant));
   number("shards", options.shards);
   number("chunk_steps", options.chunk_steps);
   number("streams", options.streams);

@@ -1,9 +1,12 @@
 #include "cli/device_options.h"
 
+#include <iostream>
+
 #include "core/fail.h"
 #include "cpu/open.h"
 #include "cuda/open.h"
 #include "data/numbers.h"
+#include "tune/kernel_cache.h"
 
 namespace elman::cli {
 namespace {
@@ -25,6 +28,12 @@ void set_device(const std::string& name, DeviceOptions& options) {
   }
 }
 
+Kernel choose_aloud(Backend& backend, const StackDescription& description, const StackOptions& options) {
+  const KernelChoice choice = choose_by_timing(backend, description, options, default_kernel_cache());
+  Console{std::cout, std::cerr}.note("tuning: " + describe(choice));
+  return choice.kernel;
+}
+
 Device described(std::unique_ptr<Backend> backend, const std::string& remark = "") {
   std::string description = backend->info().description + remark;
   return {std::move(backend), std::move(description)};
@@ -40,11 +49,15 @@ void add_device_options(Command& command, DeviceOptions& options) {
 }
 
 void add_plan_options(Command& command, DeviceOptions& options) {
-  constexpr std::array kKernels{Kernel::automatic, Kernel::block, Kernel::cluster, Kernel::grid, Kernel::step};
   command.group = "Device";
   command.add_choice("--precision", "By default bf16 from sm_80 on, fp16 on sm_75, fp32 on the CPU", options.precision,
                      kPrecisions);
-  command.add_choice("--kernel", "What runs the recurrence on a GPU", options.stack.kernel, kKernels);
+  command.add_choice("--kernel", "What runs the recurrence on a GPU", options.stack.kernel, kKernelRequests);
+  command.add("--tune", "", "Time the kernels on the GPU in place of estimating, and cache the choice",
+              [&options](const std::string& value) {
+                if (value != "true" && value != "false") fail_to_parse(value, "true or false");
+                options.stack.choose_kernel = value == "true" ? choose_aloud : nullptr;
+              });
   command.add_integer("--streams", "Streams for the recurrent layers; does not change results", options.stack.streams,
                       0, kMostStreams);
   command.add("--memory", "SIZE", "A budget for the recurrent layers, such as 512M; they recompute to meet it",

@@ -10,6 +10,9 @@
 
 namespace elman::cli {
 
+inline constexpr std::array kKernelRequests{Kernel::automatic, Kernel::block, Kernel::cluster, Kernel::grid,
+                                            Kernel::step};
+
 struct DeviceOptions {
   enum class Kind : std::uint8_t { automatic, cpu, cuda };
 
@@ -24,7 +27,7 @@ struct DeviceOptions {
 
 /// --device and --threads.
 void add_device_options(Command& command, DeviceOptions& options);
-/// --precision, --kernel, --streams and --memory.
+/// --precision, --kernel, --tune, --streams and --memory.
 void add_plan_options(Command& command, DeviceOptions& options);
 
 struct Device {

@@ -19,6 +19,8 @@ Command program() {
               eval_command(),
               predict_command(),
               generate_command(),
+              plan_command(),
+              check_command(),
           }};
 }
 

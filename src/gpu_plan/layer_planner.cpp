@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "core/gpu_kernels.h"
 #include "gpu_plan/candidate.h"
 
 namespace elman {
@@ -19,11 +20,6 @@ Candidate candidate_of(const GpuModel& gpu, const LayerShape& shape, Kernel kern
   if (shape.precision == Precision::fp32) return {.refusal = "tensor cores have no exact fp32"};
   if (shape.projected) return {.refusal = "it does not project"};
   return kernel == Kernel::fused_step ? fused_step_candidate(gpu, shape) : persistent_candidate(gpu, shape, kernel);
-}
-
-bool allows(Kernel request, Kernel kernel) {
-  return request == Kernel::automatic || request == kernel ||
-         (request == Kernel::step && (kernel == Kernel::fused_step || kernel == Kernel::plain_step));
 }
 
 class GpuPlanner final : public Planner {
@@ -51,7 +47,7 @@ std::vector<LayerPlan> plan_layers(const GpuModel& gpu, const LayerShape& shape)
   }
   std::vector<Candidate> allowed;
   std::vector<std::string> reasons;
-  for (const Kernel kernel : {Kernel::block, Kernel::cluster, Kernel::grid, Kernel::fused_step, Kernel::plain_step}) {
+  for (const Kernel kernel : kGpuKernels) {
     Candidate candidate = candidate_of(gpu, shape, kernel);
     if (!candidate.plan && kernel == shape.kernel) {
       fail(Error::Kind::unsupported,

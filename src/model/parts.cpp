@@ -3,30 +3,6 @@
 namespace elman {
 namespace {
 
-StackDescription describe_stack(const Blueprint& blueprint, const Recurrence::Shape& shape) {
-  const ModelDescription& model = blueprint.description();
-  const bool training = blueprint.gradients != nullptr;
-  return {.cell = model.cell,
-          .precision = blueprint.options.precision,
-          .input = shape.input,
-          .hidden = model.hidden,
-          .layers = model.layers,
-          .bidirectional = shape.bidirectional,
-          .dropout = training && model.layers > 1 ? model.dropout : 0,
-          .recurrent_dropout = training ? model.recurrent_dropout : 0,
-          .max_steps = shape.max_steps,
-          .max_batch = blueprint.options.largest.rows,
-          .training = training};
-}
-
-StackOptions stack_options(const Blueprint& blueprint) {
-  StackOptions options = blueprint.options.stack;
-  if (blueprint.description().architecture == Architecture::encoder_decoder) {
-    options.memory_budget = ceil_div(options.memory_budget, 2);
-  }
-  return options;
-}
-
 std::vector<CellTensors> cell_tensors(const Parameters& parameters, std::string_view name,
                                       const StackDescription& stack) {
   std::vector<CellTensors> cells;
@@ -120,8 +96,33 @@ void InputLayer::backward(const PackedBatch& batch, Stream& stream) const {
   embedding_->backward(batch.tokens, gradient(batch), stream);
 }
 
+StackDescription describe_stack(const ModelDescription& model, const NetworkOptions& options,
+                                const Recurrence::Shape& shape, bool training) {
+  return {.cell = model.cell,
+          .precision = options.precision,
+          .input = shape.input,
+          .hidden = model.hidden,
+          .layers = model.layers,
+          .bidirectional = shape.bidirectional,
+          .dropout = training && model.layers > 1 ? model.dropout : 0,
+          .recurrent_dropout = training ? model.recurrent_dropout : 0,
+          .max_steps = shape.max_steps,
+          .max_batch = options.largest.rows,
+          .training = training};
+}
+
+StackOptions stack_options(const ModelDescription& model, const NetworkOptions& network) {
+  StackOptions options = network.stack;
+  if (model.architecture == Architecture::encoder_decoder) {
+    options.memory_budget = ceil_div(options.memory_budget, 2);
+  }
+  return options;
+}
+
 Recurrence::Recurrence(const Blueprint& blueprint, const Shape& shape)
-    : stack_(blueprint.backend(), describe_stack(blueprint, shape), stack_options(blueprint)),
+    : stack_(blueprint.backend(),
+             describe_stack(blueprint.description(), blueprint.options, shape, blueprint.gradients != nullptr),
+             stack_options(blueprint.description(), blueprint.options)),
       workspace_(blueprint.backend().allocate(stack_.workspace_bytes())),
       saved_(blueprint.backend().allocate(stack_.saved_bytes())),
       weights_(cell_tensors(blueprint.model.parameters(), shape.name, stack_.description())) {

@@ -147,6 +147,11 @@ class Recurrence {
   StackRun latest_;
 };
 
+/// What a Recurrence plans its stack with.
+StackDescription describe_stack(const ModelDescription& model, const NetworkOptions& options,
+                                const Recurrence::Shape& shape, bool training);
+StackOptions stack_options(const ModelDescription& model, const NetworkOptions& network);
+
 /// A stack's final `h`, or its gradient, for the top layer alone: [directions, rows, hidden].
 Tensor top_layer(const Tensor& h, int directions);
 /// A dense [rows, directions * hidden] matrix, viewed in that same shape.

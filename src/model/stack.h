@@ -111,6 +111,9 @@ constexpr std::uint32_t recurrent_dropout_site(int layer, int direction) { retur
 /// For a caller that has the lengths on the host: throws an Error that names the first impossible one.
 void check_host_lengths(std::span<const std::int32_t> lengths, Index steps, Index rows);
 
+/// Lets `options.choose_kernel` force a kernel, as a Stack does.
+StackOptions with_chosen_kernel(Backend& backend, const StackDescription& description, StackOptions options);
+
 class StackPlan;
 class Executor;
 

@@ -1,3 +1,4 @@
+#include "core/gpu_kernels.h"
 #include "cuda/launch.h"
 #include "cuda/recurrence.h"
 #include "cuda/recurrent/launchers.h"
@@ -5,10 +6,6 @@
 
 namespace elman::cuda {
 namespace {
-
-bool is_persistent(const LayerPlan& plan) {
-  return plan.kernel != Kernel::fused_step && plan.kernel != Kernel::plain_step;
-}
 
 kernels::LayerArguments common_arguments(const LayerPlan& plan, const Timeline& timeline, const LayerRecord& record) {
   const kernels::Strided saved{static_cast<std::byte*>(record.saved), timeline.rows * plan.saved_row_bytes,
@@ -39,7 +36,7 @@ void layer_forward(const LayerPlan& plan, const LayerForwardOp& op, CudaStream& 
   layer.keep = op.keep;
   layer.state = op.state;
   layer.input = strided(op.input);
-  if (is_persistent(plan)) {
+  if (is_persistent(plan.kernel)) {
     run_persistent(plan, Pass::forward, layer, op.weights.recurrent.data, op.scratch, stream);
   } else {
     run_steps(plan, op, layer, stream);
@@ -52,7 +49,7 @@ void layer_backward(const LayerPlan& plan, const LayerBackwardOp& op, CudaStream
   layer.state = op.d_state;
   layer.input = strided(op.d_y);
   layer.d_slots = strided(op.d_slots);
-  if (is_persistent(plan)) {
+  if (is_persistent(plan.kernel)) {
     run_persistent(plan, Pass::backward, layer, op.weights.packed, op.scratch, stream);
   } else {
     run_steps(plan, op, layer, stream);

@@ -23,14 +23,6 @@ StackRun with_narrow_lengths(const StackPlan& plan, Backend& backend, StackRun r
   return run;
 }
 
-StackOptions with_chosen_kernel(Backend& backend, const StackDescription& description, StackOptions options) {
-  const auto choose = std::exchange(options.choose_kernel, nullptr);
-  if (choose && backend.info().gpu && options.kernel == Kernel::automatic) {
-    options.kernel = choose(backend, description, options);
-  }
-  return options;
-}
-
 void queue_pass(const StackPlan& plan, Pass pass, const Call& given, Executor& executor, Stream& caller) {
   check_call(plan, given);
   const StackRun run = with_narrow_lengths(plan, given.backend, given.run, caller);
@@ -42,9 +34,18 @@ void queue_pass(const StackPlan& plan, Pass pass, const Call& given, Executor& e
 
 }  // namespace
 
+StackOptions with_chosen_kernel(Backend& backend, const StackDescription& description, StackOptions options) {
+  const auto choose = std::exchange(options.choose_kernel, nullptr);
+  if (choose && backend.info().gpu && options.kernel == Kernel::automatic) {
+    options.kernel = choose(backend, description, options);
+  }
+  return options;
+}
+
 Stack::Stack(Backend& backend, const StackDescription& description, const StackOptions& options)
     : backend_(backend),
-      plan_(std::make_unique<StackPlan>(StackPlan::make(backend, description, with_chosen_kernel(backend, description, options)))),
+      plan_(std::make_unique<StackPlan>(
+          StackPlan::make(backend, description, with_chosen_kernel(backend, description, options)))),
       executor_(std::make_unique<Executor>()) {
   for (const Pass pass : {Pass::forward, Pass::backward}) executor_->prepare(backend, plan_->program(pass).schedule);
 }

@@ -1,0 +1,137 @@
+#include "check/survey.h"
+
+#include <fmt/core.h>
+
+#include "check/loss_case.h"
+#include "check/stack_case.h"
+#include "core/gpu_kernels.h"
+#include "elman/error.h"
+#include "model/stack/plan.h"
+
+namespace elman::check {
+namespace {
+
+/// Whether `plan` does not refuse.
+bool is_offered(const std::function<void()>& plan) {
+  try {
+    plan();
+    return true;
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::unsupported) throw;
+    return false;
+  }
+}
+
+bool is_offered(const Backend& backend, const StackCase& stack_case) {
+  return is_offered([&] { StackPlan::make(backend, stack_case.planned(), stack_case.options); });
+}
+
+/// Ragged, with resets and recurrent dropout, at sizes that fill no tile and need more than one block.
+StackCase small_case(Kernel kernel, int variant, Cell cell, Precision precision) {
+  const Index hidden = kernel == Kernel::block && variant == 0 ? 45 : 75;
+  return {
+      .description = {.cell = cell, .precision = precision, .input = 21, .hidden = hidden, .recurrent_dropout = 0.2F},
+      .options = {.kernel = kernel, .variant = variant},
+      .steps = 5,
+      .batch = kernel == Kernel::fused_step ? 70 : 7,
+      .ragged = true,
+      .resets = true};
+}
+
+/// W fills the registers and shared memory of every block that the kernel can have.
+StackCase widest_case(const Backend& backend, Kernel kernel, Cell cell, Precision precision) {
+  constexpr Index kWiderThanAnyChip = 8192;
+  StackCase widest = small_case(kernel, -1, cell, precision);
+  widest.steps = widest.batch = 3;
+  Index fits = 0;
+  for (Index more = kWiderThanAnyChip / 2; more >= backend.info().width_multiple; more /= 2) {
+    widest.description.hidden = fits + more;
+    if (is_offered(backend, widest)) fits += more;
+  }
+  widest.description.hidden = greater(fits, Index{1});
+  return widest;
+}
+
+class Survey {
+ public:
+  Survey(const Backend& backend, const SurveyScope& scope) : backend_(backend), scope_(scope) {}
+
+  std::vector<Trial> trials() && {
+    if (backend_.info().gpu) {
+      for (const Kernel kernel : kGpuKernels) {
+        if (allows(scope_.kernel, kernel)) add_kernel(kernel);
+      }
+    } else {
+      add_kernel(Kernel::automatic);
+    }
+    if (scope_.kernel == Kernel::automatic) {
+      add_loss("loss on chip", LossForm::on_chip);
+      add_loss("loss in chunks", LossForm::chunked);
+    }
+    return std::move(trials_);
+  }
+
+ private:
+  std::vector<Precision> precisions() const {
+    if (scope_.precision) return {*scope_.precision};
+    return {kPrecisions.begin(), kPrecisions.end()};
+  }
+
+  void add(const std::string& subject, const StackCase& stack_case) {
+    if (!is_offered(backend_, stack_case)) return;
+    trials_.push_back({subject, std::string(name_of(stack_case.description.cell)), stack_case.description.precision,
+                       describe(stack_case), [stack_case](Backend& backend, Stream& stream) {
+                         return check_stack(backend, stream, stack_case);
+                       }});
+  }
+
+  void add_kernel(Kernel kernel) {
+    const std::string name(kernel == Kernel::automatic ? "recurrence" : name_of(kernel));
+    const bool has_tiles = is_persistent(kernel) || kernel == Kernel::fused_step;
+    for (int variant = 0; variant < (has_tiles ? 2 : 1); ++variant) {
+      for (const Precision precision : precisions()) {
+        for (const Cell cell : kCells) {
+          add(has_tiles ? name + (variant == 0 ? ", small tile" : ", large tile") : name,
+              small_case(kernel, variant, cell, precision));
+        }
+      }
+    }
+    for (const Precision precision : has_tiles ? std::vector<Precision>{} : precisions()) {
+      StackCase projected = small_case(kernel, -1, Cell::lstm, precision);
+      projected.description.projection = 37;
+      add(name + ", projected", projected);
+    }
+    if (!scope_.widest || !is_persistent(kernel)) return;
+    for (const Cell cell : {Cell::tanh, Cell::lstm}) {
+      add(name + ", widest",
+          widest_case(backend_, kernel, cell, scope_.precision.value_or(backend_.info().default_precision)));
+    }
+  }
+
+  void add_loss(const std::string& subject, LossForm form) {
+    for (const Precision precision : precisions()) {
+      for (const auto& [width, classes] : {std::pair<Index, Index>{45, 13}, {250, 65}, {75, 1100}}) {
+        const LossCase loss_case{
+            .shape = {.precision = precision, .rows = 70, .width = width, .classes = classes, .form = form},
+            .rows = 70,
+            .row_weights = true,
+            .ignored_share = 0.1,
+            .smoothing = 0.1F};
+        if (!is_offered([&] { backend_.plan_loss(loss_case.shape); })) continue;
+        trials_.push_back(
+            {subject, fmt::format("V={}", classes), precision, describe(loss_case),
+             [loss_case](Backend& backend, Stream& stream) { return check_loss(backend, stream, loss_case); }});
+      }
+    }
+  }
+
+  const Backend& backend_;
+  const SurveyScope& scope_;
+  std::vector<Trial> trials_;
+};
+
+}  // namespace
+
+std::vector<Trial> survey(const Backend& backend, const SurveyScope& scope) { return Survey(backend, scope).trials(); }
+
+}  // namespace elman::check
