@@ -51,7 +51,7 @@ std::vector<LayerPlan> plan_layers(const GpuModel& gpu, const LayerShape& shape)
     Candidate candidate = candidate_of(gpu, shape, kernel);
     if (!candidate.plan && kernel == shape.kernel) {
       fail(Error::Kind::unsupported,
-           "the {} kernel cannot run a {} layer of width {} in {} on the {}: {}; use --kernel auto", name_of(kernel),
+           "the {} kernel cannot run {} at width {} in {} on the {}: {}; use --kernel auto", name_of(kernel),
            name_of(shape.cell), shape.hidden, name_of(shape.precision), gpu.name, candidate.refusal);
     }
     reasons.push_back(fmt::format(

@@ -3,7 +3,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(elman_backend_suite OBJECT ${sources} ../support/device_main.cpp ../support/program.cpp)
 target_include_directories(elman_backend_suite PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(elman_backend_suite PUBLIC elman_core elman_check elman_cli elman_cpu elman_model elman_reference
-                                                 GTest::gtest)
+                                                 elman_tune GTest::gtest)
 
 add_executable(elman-device-tests)
 target_link_libraries(elman-device-tests PRIVATE elman_backend_suite elman_cuda)

@@ -169,7 +169,7 @@ Index promised_hidden(Cell cell, Kernel kernel, Precision precision) {
   const std::array<Index, 3> widths =
       gate_count(cell) == 1 ? std::array<Index, 3>{256, 1024, 2560} : std::array<Index, 3>{128, 768, 2048};
   const Index width = widths.at(static_cast<int>(kernel) - static_cast<int>(Kernel::block));
-  return precision == Precision::tf32 ? width * 5 / 8 : width;
+  return precision == Precision::tf32 ? width * 65 / 100 : width;
 }
 
 TEST_P(StackCorner, StaysPersistentOnAnH100) {

@@ -1,0 +1,39 @@
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "backend/stack_support.h"
+#include "check/survey.h"
+#include "support/program.h"
+
+namespace elman::test {
+namespace {
+
+TEST(CheckCommand, SurveyHasEveryInstanceThatTheDeviceOffers) {
+  if (!device().info().gpu) GTEST_SKIP() << "no GPU";
+  std::multiset<std::string> subjects;
+  for (const check::Trial& trial : check::survey(device(), {.widest = false})) subjects.insert(trial.subject);
+  for (const Kernel kernel : kForcedKernels) {
+    const auto precisions = std::ranges::count_if(kPrecisions, [&](Precision each) { return offers(kernel, each); });
+    const std::string name(name_of(kernel));
+    for (const char* form : {", small tile", ", large tile"}) {
+      EXPECT_EQ(subjects.count(kernel == Kernel::plain_step ? name : name + form), kCells.size() * precisions) << name;
+    }
+  }
+}
+
+/// A full run executes every instance of every recurrent kernel here.
+TEST(CheckCommand, PassesAndPrintsATable) {
+  const bool gpu = device().info().gpu;
+  const ScratchFolder folder;
+  const ProgramRun result = run_elman(folder, std::string(gpu ? "check --device cuda" : "check --device cpu") +
+                                                  (thorough() ? "" : " --quick --precision fp16"));
+  EXPECT_EQ(result.status, 0) << result.out << result.err;
+  for (const char* part : {"lstm ", "loss in chunks", " passed\n"}) {
+    EXPECT_NE(result.out.find(part), std::string::npos) << part << '\n' << result.out;
+  }
+  EXPECT_EQ(result.out.find("FAILED"), std::string::npos);
+}
+
+}  // namespace
+}  // namespace elman::test

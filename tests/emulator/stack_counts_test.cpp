@@ -1,0 +1,44 @@
+// What a stack asks of the runtime, which only the emulator can count.
+
+#include <gtest/gtest.h>
+
+#include "backend/stack_support.h"
+#include "emulator/emulator.h"
+
+namespace elman::test {
+namespace {
+
+emulator::Counts counts_of_both_passes(const StackCase& stack_case) {
+  Fixture fixture(stack_case, check::make_data(stack_case));
+  const emulator::Counts before = emulator::counts();
+  fixture.runner.queue_passes(stream());
+  const emulator::Counts after = emulator::counts();
+  return {.launches = after.launches - before.launches,
+          .gemms = after.gemms - before.gemms,
+          .allocations = after.allocations - before.allocations,
+          .host_waits = after.host_waits - before.host_waits};
+}
+
+TEST(StackCounts, BlockPathLaunchesDoNotGrowWithT) {
+  if (!offers(Kernel::block, Precision::fp16)) GTEST_SKIP() << "no block kernel";
+  const auto counts_at = [](Index steps, Kernel kernel) {
+    StackCase stack_case = small_case(steps, 2);
+    stack_case.options.kernel = kernel;
+    const emulator::Counts counts = counts_of_both_passes(stack_case);
+    return counts.launches + counts.gemms;
+  };
+  EXPECT_EQ(counts_at(60, Kernel::block), counts_at(3, Kernel::block));
+  EXPECT_GT(counts_at(60, Kernel::plain_step), counts_at(3, Kernel::plain_step));
+}
+
+TEST(StackCounts, RunNeitherAllocatesNorWaits) {
+  on_each_kernel(small_case(4, 3), [](const StackCase& stack_case) {
+    const emulator::Counts counts = counts_of_both_passes(stack_case);
+    EXPECT_GT(counts.launches, 0);
+    EXPECT_EQ(counts.allocations, 0);
+    EXPECT_EQ(counts.host_waits, 0);
+  });
+}
+
+}  // namespace
+}  // namespace elman::test
