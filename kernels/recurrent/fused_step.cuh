@@ -50,9 +50,11 @@ class FusedStep {
     product.add(arguments_.first);
     if constexpr (kSetsAside) {
       ELMAN_UNROLL
-      for (int i = 0; i < 4 * kPerGate; ++i) {
-        set_aside[i / 4][i % 4] = product.sums[kLastGate + i / 4][i % 4];
-        product.sums[kLastGate + i / 4][i % 4] = 0;
+      for (int i = 0; i < 4 * Shape::kGates * kPerGate; ++i) {
+        float& sum = product.sums[i / 4][i % 4];
+        if (i / 4 >= kLastGate) set_aside[i / 4 % kPerGate][i % 4] = sum;
+        // Adding zero makes every sum a new value. If only some are, ptxas serialises the warpgroup's products.
+        sum = i / 4 >= kLastGate ? 0 : sum + 0.0F;
       }
     }
     if (kPass == Pass::forward || Cell::kSlots > Cell::kGates) product.add(arguments_.second);

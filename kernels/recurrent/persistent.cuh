@@ -10,7 +10,8 @@
 namespace elman::kernels {
 
 /// Every warp of a team works this out for itself, and gets the same.
-ELMAN_DEVICE Tile tile_at(const PersistentArguments& arguments, Index first_row) {
+ELMAN_DEVICE Tile tile_at(const PersistentArguments& arguments, int index) {
+  const Index first_row = Index{index} * arguments.tile_rows;
   const Timeline& timeline = arguments.layer.timeline;
   const auto rows = static_cast<int>(lesser<Index>(arguments.tile_rows, timeline.rows - first_row));
   int steps = 0;
@@ -59,15 +60,14 @@ persistent_pass(ELMAN_PARAMETER PersistentArguments arguments) {
   if (ptx::arch() < (Config::kTeam == Kernel::cluster ? 90 : 80)) ptx::trap();
   const int warp = warp_index();
   Team team(arguments, warp);
-  Index first_row = Index{team.index()} * arguments.tile_rows;
   if constexpr (Config::kTeam == Kernel::grid) {
     // Its blocks must all be resident, so tiles cannot wait their turn as further blocks.
     ELMAN_NO_UNROLL
-    for (; first_row < arguments.layer.timeline.rows; first_row += Index{ptx::grid_y()} * arguments.tile_rows) {
-      run_tile<Config>(arguments, team, tile_at(arguments, first_row), warp);
+    for (int tile = team.index(); tile < arguments.tiles; tile += ptx::grid_y()) {
+      run_tile<Config>(arguments, team, tile_at(arguments, tile), warp);
     }
   } else {
-    run_tile<Config>(arguments, team, tile_at(arguments, first_row), warp);
+    run_tile<Config>(arguments, team, tile_at(arguments, team.index()), warp);
   }
   team.leave();
 }

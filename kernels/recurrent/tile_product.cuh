@@ -91,15 +91,17 @@ class TileProduct {
   static constexpr int kPerGate = Shape::kUnits / 8;
 
   ELMAN_DEVICE TileProduct(const FusedStepArguments& arguments, const StepCorner& corner, std::byte* stages)
-      : loader_(arguments, corner), stages_(stages) {
+      : loader_(arguments, corner), stages_(stages), warpgroup_(ptx::shuffle(warp() >> 2, 0)) {
     ELMAN_NO_UNROLL
     for (int stage = 0; stage < Shape::kStages - 1; ++stage) loader_.load_next(stages + stage * Shape::kStageBytes);
   }
 
-  /// Adds the next stretch of depth. One barrier a stage says both that it has landed and that the last is free.
+  /// Adds the next stretch of depth, which must not be empty. One barrier a stage says both that it has landed and that
+  /// the last is free.
   ELMAN_DEVICE void add(const Factors& factors) {
+    int done = 0;
     ELMAN_NO_UNROLL
-    for (int done = 0; done < factors.depth_bytes; done += kStageDepthBytes) {
+    do {
       const std::byte* stage = stages_ + current_ * Shape::kStageBytes;
       std::byte* spent = stages_ + (current_ == 0 ? Shape::kStages - 1 : current_ - 1) * Shape::kStageBytes;
       ptx::await_copies<Shape::kStages - 2>();
@@ -115,7 +117,8 @@ class TileProduct {
         multiply_in_warps(stage);
       }
       current_ = current_ == Shape::kStages - 1 ? 0 : current_ + 1;
-    }
+      done += kStageDepthBytes;
+    } while (done < factors.depth_bytes);
   }
 
   /// The tile's row and unit of a lane's first value in an accumulator. Its second is the next unit, and the other two
@@ -139,7 +142,7 @@ class TileProduct {
   static ELMAN_DEVICE int lane() { return ptx::thread_index() & 31; }
 
   ELMAN_DEVICE void start_warpgroup_products(const std::byte* stage) {
-    const std::byte* a = stage + (warp() >> 2) * 64 * kStageDepthBytes;
+    const std::byte* a = stage + warpgroup_ * 64 * kStageDepthBytes;
     ptx::begin_warpgroup_products();
     ELMAN_UNROLL
     for (int depth = 0; depth < kStageDepthBytes; depth += 32) {
@@ -177,6 +180,7 @@ class TileProduct {
 
   StageLoader<Shape> loader_;
   std::byte* const stages_;
+  const int warpgroup_;  ///< Through a shuffle, so that its descriptors are worked out once for the warp.
   int current_ = 0;
 };
 

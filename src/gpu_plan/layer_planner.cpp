@@ -11,7 +11,7 @@
 namespace elman {
 namespace {
 
-/// Kernels keep steps, and offsets within a row, in 32 bits.
+/// Kernels keep steps, tiles, and offsets within a row, in 32 bits.
 constexpr Index kWidestLayer = Index{1} << 24, kLongestChunk = Index{1} << 30;
 
 Candidate candidate_of(const GpuModel& gpu, const LayerShape& shape, Kernel kernel) {
@@ -42,17 +42,16 @@ std::vector<LayerPlan> plan_layers(const GpuModel& gpu, const LayerShape& shape)
   if (greater(shape.hidden, shape.input) > kWidestLayer) {
     fail(Error::Kind::unsupported, "a layer on a GPU can be at most {} wide", kWidestLayer);
   }
-  if (shape.steps > kLongestChunk) {
-    fail(Error::Kind::unsupported, "a GPU takes at most {} steps at once; split the sequence", kLongestChunk);
+  if (greater(shape.steps, shape.rows) > kLongestChunk) {
+    fail(Error::Kind::unsupported, "a GPU takes at most {} steps or rows at once; split the batch", kLongestChunk);
   }
   std::vector<Candidate> allowed;
   std::vector<std::string> reasons;
   for (const Kernel kernel : kGpuKernels) {
     Candidate candidate = candidate_of(gpu, shape, kernel);
     if (!candidate.plan && kernel == shape.kernel) {
-      fail(Error::Kind::unsupported,
-           "the {} kernel cannot run {} at width {} in {} on the {}: {}; use --kernel auto", name_of(kernel),
-           name_of(shape.cell), shape.hidden, name_of(shape.precision), gpu.name, candidate.refusal);
+      fail(Error::Kind::unsupported, "the {} kernel cannot run {} at width {} in {} on the {}: {}; use --kernel auto",
+           name_of(kernel), name_of(shape.cell), shape.hidden, name_of(shape.precision), gpu.name, candidate.refusal);
     }
     reasons.push_back(fmt::format(
         "{}: {}", name_of(kernel),

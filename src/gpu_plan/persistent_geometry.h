@@ -77,7 +77,9 @@ constexpr int item_warp_bytes(Kernel team, const RegisterTile& tile, Cell cell, 
 }
 
 /// How many spans of the operand a warp loads before it multiplies them.
-constexpr int spans_in_flight(const RegisterTile& tile) { return lesser(tile.spans, tile.threads > 256 ? 4 : 8); }
+constexpr int spans_in_flight(const RegisterTile& tile) {
+  return lesser(tile.spans, tile.threads <= 256 ? 8 : tile.fragments == 2 ? 3 : 4);
+}
 
 /// Where a row of the operand starts in shared memory. With `pitch` 32 past a multiple of 128, neither a quad's
 /// writes nor the products' reads meet in a bank.

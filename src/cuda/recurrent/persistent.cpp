@@ -28,7 +28,8 @@ void run_persistent(const LayerPlan& plan, Pass pass, const kernels::LayerArgume
                                          .block = block,
                                          .team_blocks = geometry.team_blocks,
                                          .block_groups = geometry.block_groups,
-                                         .tile_rows = tile_rows};
+                                         .tile_rows = tile_rows,
+                                         .tiles = static_cast<int>(tiles)};
   kernels::LayerArguments& turned = arguments.layer;
   for (kernels::Strided* sequence : {&turned.input, &turned.y, &turned.fed, &turned.memo, &turned.d_slots}) {
     sequence->step_bytes *= sequence->data ? arguments.direction : 0;
