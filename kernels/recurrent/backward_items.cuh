@@ -135,10 +135,10 @@ class BackwardItems : ItemBase<Config> {
     this->each_item([&](int quad, int group) {
       if (!this->present(quad)) return;
       std::byte* first = d_slots_.in_quad(layer_.d_slots, quad) + group * kGroupBytes;
-      if (Cell::kSlots > Cell::kGates) store(first + 2 * slot_bytes, outgoing.input_candidate[quad][group]);
+      if (Cell::kSlots > Cell::kGates) ptx::store_global(first + 2 * slot_bytes, outgoing.input_candidate[quad][group]);
       ELMAN_UNROLL
       for (int gate = 0; gate < Cell::kGates; ++gate) {
-        store(first + Cell::slot_of(gate) * slot_bytes, outgoing.operands[quad][group][gate]);
+        ptx::store_global(first + Cell::slot_of(gate) * slot_bytes, outgoing.operands[quad][group][gate]);
       }
     });
     d_slots_.advance(layer_.d_slots);

@@ -170,10 +170,10 @@ class ForwardItems : ItemBase<Config> {
   ELMAN_DEVICE void store_results(const Outgoing& outgoing, bool with_memo) {
     this->each_item([&](int quad, int group) {
       if (!this->present(quad)) return;
-      store(y_.in_quad(layer_.y, quad) + group * kGroupBytes, outgoing.y[quad][group]);
+      ptx::store_global(y_.in_quad(layer_.y, quad) + group * kGroupBytes, outgoing.y[quad][group]);
       if (!Cell::kGated || !with_memo || !arguments_.records) return;
       PairMemo::each_piece(outgoing.memo[quad][group], layer_.hidden, seat_.unit, [&](const auto& piece, int offset) {
-        store(memo_.in_quad(layer_.memo, quad) + offset, piece);
+        ptx::store_global(memo_.in_quad(layer_.memo, quad) + offset, piece);
       });
     });
     y_.advance(layer_.y);
@@ -183,7 +183,7 @@ class ForwardItems : ItemBase<Config> {
   ELMAN_DEVICE void store_fed(const Outgoing& outgoing) {
     this->each_item([&](int quad, int group) {
       if (!arguments_.records || !this->present(quad)) return;
-      store(fed_.in_quad(layer_.fed, quad) + group * kGroupBytes, outgoing.operands[quad][group][0]);
+      ptx::store_global(fed_.in_quad(layer_.fed, quad) + group * kGroupBytes, outgoing.operands[quad][group][0]);
     });
     fed_.advance(layer_.fed);
   }

@@ -97,7 +97,7 @@ ELMAN_DEVICE void store_states(float* to, float State::* member, const State (&s
   float values[kUnits];
   ELMAN_UNROLL
   for (int unit = 0; unit < kUnits; ++unit) values[unit] = states[unit].*member;
-  store_floats<Fp32>(to, values);
+  ptx::store_global(to, pack<Fp32>(values));
 }
 
 }  // namespace elman::kernels

@@ -80,11 +80,12 @@ class ForwardStepItem : StepItemBase<Cell, Format> {
     for (int unit = 0; unit < kStepUnits; ++unit) outputs[unit] = states_[unit].h;
     using Run = Packed<Format, kStepUnits>;
     if (arguments.step != kNoStep) {
-      store(this->in_sequence(layer.y, arguments.step), active_ ? pack<Format>(outputs) : Run{});
+      ptx::store_global(this->in_sequence(layer.y, arguments.step), active_ ? pack<Format>(outputs) : Run{});
     }
     if (arguments.other != kNoStep) {
       this->apply_keep(layer, outputs);
-      store(this->in_sequence(layer.fed, arguments.other), this->other_linked_ ? pack_operand<Format>(outputs) : Run{});
+      ptx::store_global(this->in_sequence(layer.fed, arguments.other),
+                        this->other_linked_ ? pack_operand<Format>(outputs) : Run{});
     }
   }
 
@@ -107,7 +108,7 @@ class ForwardStepItem : StepItemBase<Cell, Format> {
     if (Cell::kGated && layer.memo.data) {
       std::byte* row = layer.memo.at(step, this->row_) + memo.first_offset(this->unit_);
       memo.each_piece(memo, layer.hidden, this->unit_,
-                      [&](const auto& piece, int offset) { store(row + offset, piece); });
+                      [&](const auto& piece, int offset) { ptx::store_global(row + offset, piece); });
     }
   }
 };
@@ -151,7 +152,7 @@ class BackwardStepItem : StepItemBase<Cell, Format> {
     if (arguments.step == kNoStep) return;
     ELMAN_UNROLL
     for (int slot = 0; slot < Cell::kSlots; ++slot) {
-      store(this->in_sequence(layer.d_slots, arguments.step, slot * layer.hidden), d_slots[slot]);
+      ptx::store_global(this->in_sequence(layer.d_slots, arguments.step, slot * layer.hidden), d_slots[slot]);
     }
   }
 
