@@ -40,7 +40,7 @@ struct PersistentArguments {
   bool records = false;               ///< Forward writes `fed` and `memo`.
   const std::byte* matrix = nullptr;  ///< W going forward, and its transpose going backward.
   BlockLayout block;
-  int team_blocks = 0, block_groups = 0, tile_rows = 0, tiles = 0;
+  int team_blocks = 0, block_groups = 0, tile_rows = 0;
   std::byte* counters = nullptr;  ///< A grid's: kCounterBytes for each team, zeroed.
   std::byte* exchange = nullptr;  ///< A grid's: two operand buffers for each team.
 };

@@ -41,6 +41,10 @@ class BackwardItems : ItemBase<Config> {
     this->place(d_slots_, layer_.d_slots, step, this->pair_offset());
     ELMAN_NO_UNROLL
     for (int turn = 0; turn < Config::kRingDepth; ++turn) request_inputs(turn);
+    ELMAN_UNROLL
+    for (int unit = 0; unit < 2; ++unit) {
+      if (Config::kConstantsInShared) store(shared_keep(unit), this->keep_[0][0][unit]);
+    }
     Incoming incoming{};
     prepare(-1, incoming);
     advance(-1, incoming, outgoing);
@@ -71,7 +75,8 @@ class BackwardItems : ItemBase<Config> {
       // In padding the operand was zero, and so is the sum.
       ELMAN_UNROLL
       for (int unit = 0; unit < 2; ++unit) {
-        d[unit].h += this->keep_[quad][group][unit] * incoming.sums[quad][group][0][unit];
+        const float keep = Config::kConstantsInShared ? load<float>(shared_keep(unit)) : this->keep_[quad][group][unit];
+        d[unit].h += keep * incoming.sums[quad][group][0][unit];
       }
       this->apply_reset(quad, group);
 
@@ -102,6 +107,11 @@ class BackwardItems : ItemBase<Config> {
   }
 
  private:
+  /// Where registers are short, a lane's keep factors lie after the ring.
+  ELMAN_DEVICE std::byte* shared_keep(int unit) const {
+    return ring_ + Config::kRingDepth * Base::kRunBytes + unit * kWarpLanes * sizeof(Pair);
+  }
+
   /// Calls `visit(piece, its offset from the lane's dy in the ring, its offset from the cursor)`.
   template <class Visit>
   ELMAN_DEVICE void each_memo_piece(PairMemo& memo, Visit visit) const {

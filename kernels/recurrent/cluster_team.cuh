@@ -96,7 +96,7 @@ class GatheringCluster : public ClusterMember {
     if (seat.rows_left > 0) {
       const std::byte* place = own_piece_ + operand_offset(0);
       ELMAN_NO_UNROLL
-      for (int peer = share; peer < arguments_.team_blocks; peer += kPairs) send_to(peer, place, piece);
+      for (int peer = share; peer < arguments_.team_blocks; peer += kPairs) send_to(first_peer() + peer, place, piece);
     }
     expect(tile.rows * arguments_.layer.hidden * Config::kUnitBytes);
   }
@@ -115,6 +115,11 @@ class GatheringCluster : public ClusterMember {
   }
 
  private:
+  /// Teams of one block share clusters of two: see kSmallestCluster.
+  ELMAN_DEVICE int first_peer() const {
+    return !Config::Cell::kGated && arguments_.team_blocks == 1 ? ptx::block_x() % kSmallestCluster : 0;
+  }
+
   SplitProduct<Config> product_;
   const std::byte* const own_piece_;
   const std::byte* const own_operand_;
@@ -133,8 +138,7 @@ class ScatteringCluster : public ClusterMember {
         own_pair_(pinned(operand_row(arguments.block, item_row(arguments, warp)) +
                          item_unit(arguments, 0, warp) * Config::kUnitBytes)),
         own_operand_(pinned(operand_row(arguments.block, lane_operand_row()) + lane_depth_bytes())),
-        from_partials_(own_partials<1>(arguments.block, warp)),
-        to_partials_(pinned(own_partials<1>(arguments.block, 0) + rank_ * arguments.block.partials_bytes)),
+        partials_(own_partials<1>(arguments.block, warp)),
         first_owner_(ptx::shuffle(warp * Config::kWarpGroups / arguments.block_groups, 0)) {
     const BlockLayout& block = arguments.block;
     const int hidden = arguments.layer.hidden, gate_bytes = hidden * Config::kUnitBytes;
@@ -167,7 +171,8 @@ class ScatteringCluster : public ClusterMember {
     ptx::sync_block();
     if (matrix_.empty()) return;
     const int groups = arguments_.block_groups, first_group = warp_ * Config::kWarpGroups;
-    const std::byte* inbox = to_partials_ + inbox_offset();
+    const std::byte* inbox =
+        partials_ + (inbox_offset() + rank_ * arguments_.block.partials_bytes - warp_ * kPartialBytes);
     ELMAN_NO_UNROLL
     for (int first = 0; first < tile.rows; first += kProductRows, inbox += 2 * groups * kPartialBytes) {
       const std::byte* operand = own_operand_ + operand_offset(first);
@@ -190,8 +195,7 @@ class ScatteringCluster : public ClusterMember {
   ELMAN_DEVICE void add_products(const Tile& /*tile*/, const Seat& seat, typename Config::Sums& sums) {
     if (seat.taken) {
       await_all();
-      add_partials(from_partials_ + inbox_offset(), arguments_.block.partials_bytes, arguments_.team_blocks,
-                   sums[0][0]);
+      add_partials(partials_ + inbox_offset(), arguments_.block.partials_bytes, arguments_.team_blocks, sums[0][0]);
     }
     end_turn();
   }
@@ -205,8 +209,7 @@ class ScatteringCluster : public ClusterMember {
 
   std::byte* const own_pair_;
   const std::byte* const own_operand_;
-  const std::byte* const from_partials_;
-  const std::byte* const to_partials_;
+  const std::byte* const partials_;
   const int first_owner_;  ///< Of the warp's groups.
   ResidentMatrix<Config> matrix_;
 };

@@ -24,7 +24,7 @@ struct PersistentConfig {
   static constexpr int kQuads = kTeam == Kernel::block ? 2 : 1, kGroups = kTeam == Kernel::block ? kWarpGroups : 1;
   static constexpr int kRingDepth = ring_depth(kTeam);
   static constexpr int kRingItemBytes = ring_item_bytes(Cell::kCell, kElementBytes<Format>, kWhichPass);
-  static constexpr bool kBiasInShared = bias_in_shared(kTile, Cell::kCell, kWhichPass);
+  static constexpr bool kConstantsInShared = constants_in_shared(kTile, Cell::kCell);
   static constexpr int kItemWarpBytes = item_warp_bytes(kTeam, kTile, Cell::kCell, kElementBytes<Format>, kWhichPass);
 
   /// For each unit, forward multiplies one value into G sums, and backward G values into one sum.
@@ -66,7 +66,7 @@ ELMAN_DEVICE std::byte* operand_row(const BlockLayout& block, int row) {
 
 /// The rows that a team takes through the sequence together.
 struct Tile {
-  Index first_row = 0;
+  int first_row = 0;
   int rows = 0;
   int steps = 0;  ///< Up to the end of its longest row.
 };

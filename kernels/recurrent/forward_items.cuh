@@ -140,7 +140,8 @@ class ForwardItems : ItemBase<Config> {
     input_.advance(layer_.input);
   }
 
-  /// Where registers are short, a lane's biases lie after the ring, in the place where it fetches to.
+  /// Where registers are short, a lane's biases lie after the ring, in the place where it fetches to. Its keep
+  /// factors follow, as a fifth slot.
   ELMAN_DEVICE std::byte* shared_bias(int slot) const {
     return ring_to_ + Config::kRingDepth * Base::kRunBytes + slot / 2 * 16 * kWarpLanes + slot % 2 * 8;
   }
@@ -150,20 +151,23 @@ class ForwardItems : ItemBase<Config> {
     for (int i = 0; i < kGroups * Cell::kSlots; ++i) {
       const int group = i / Cell::kSlots, slot = i % Cell::kSlots;
       load_floats<Fp32>(layer_.bias + slot * layer_.hidden + seat_.unit + group * kGroupUnits, bias_[group][slot]);
-      if (Config::kBiasInShared) store_floats<Fp32>(shared_bias(slot), bias_[group][slot]);
+      if (Config::kConstantsInShared) store_floats<Fp32>(shared_bias(slot), bias_[group][slot]);
     }
+    if (Config::kConstantsInShared) store_floats<Fp32>(shared_bias(Cell::kSlots), this->keep_[0][0]);
   }
 
   ELMAN_DEVICE float bias(int group, int slot, int unit) const {
-    if (!Config::kBiasInShared) return bias_[group][slot][unit];
+    if (!Config::kConstantsInShared) return bias_[group][slot][unit];
     return ptx::as_float(load<Words<4>>(shared_bias(slot & 2)).at[slot % 2 * 2 + unit]);
   }
 
   /// Resets and recurrent dropout act here, once, so that those who read the operand need not know of them.
   ELMAN_DEVICE void enter(int turn, int quad, int group, Outgoing& outgoing) {
     this->apply_reset(quad, group);
-    const float kept[2] = {states_[quad][group][0].h * this->keep_[quad][group][0],
-                           states_[quad][group][1].h * this->keep_[quad][group][1]};
+    float kept[2] = {this->keep_[quad][group][0], this->keep_[quad][group][1]};
+    if (Config::kConstantsInShared) load_floats<Fp32>(shared_bias(Cell::kSlots), kept);
+    ELMAN_UNROLL
+    for (int unit = 0; unit < 2; ++unit) kept[unit] *= states_[quad][group][unit].h;
     outgoing.operands[quad][group][0] = this->active(quad, turn) ? pack_operand<Format>(kept) : Pair{};
   }
 

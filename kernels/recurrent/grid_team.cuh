@@ -16,7 +16,6 @@ class GridTeam {
  public:
   ELMAN_DEVICE GridTeam(const PersistentArguments& arguments, int warp)
       : arguments_(arguments),
-        warp_(warp),
         product_(arguments, ptx::block_x(), warp),
         own_pair_(pinned(row_offset(item_row(arguments, warp)) +
                          item_unit(arguments, ptx::block_x(), warp) * Config::kUnitBytes)),
@@ -26,7 +25,7 @@ class GridTeam {
 
   ELMAN_DEVICE Seat take_up(const Tile& tile) {
     last_operand_ = pinned(own_operand_ + (tile.rows - 1 - lane_operand_row()) * arguments_.block.operand_pitch);
-    return seat_of_warp(arguments_, tile, ptx::block_x(), warp_);
+    return seat_of_warp(arguments_, tile, ptx::block_x(), warp_index());
   }
 
   ELMAN_DEVICE void publish(const Tile& /*tile*/, const Seat& seat, const typename Config::Operands& operands) {
@@ -74,7 +73,6 @@ class GridTeam {
   }
 
   const PersistentArguments& arguments_;
-  const int warp_;
   Word turn_ = 0;  ///< It runs on from one tile to the next.
   SplitProduct<Config> product_;
   const int own_pair_, own_operand_;

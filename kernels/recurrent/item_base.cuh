@@ -38,11 +38,7 @@ class ItemBase {
     ELMAN_UNROLL
     for (int quad = 0; quad < kQuads; ++quad) {
       const Index remaining = present(quad) ? timeline.length(row_of(quad)) - timeline.first_step : 0;
-      const auto within_chunk = [&](Index steps) {
-        return static_cast<Word>(greater(lesser(steps, timeline.steps), Index{0}));
-      };
-      live_steps_[quad] = within_chunk(remaining);
-      markable_steps_[quad] = within_chunk(remaining - (timeline.reverse ? 1 : 0));
+      live_steps_[quad] = static_cast<Word>(greater(lesser(remaining, timeline.steps), Index{0}));
     }
     each_item([&](int quad, int group) {
       keep_[quad][group][0] = keep_[quad][group][1] = 1;
@@ -93,11 +89,10 @@ class ItemBase {
   ELMAN_DEVICE void request_resets(int turn) {
     const Timeline& timeline = layer_.timeline;
     if (!timeline.resets) return;
-    const int step = step_of(turn);
-    const Index marked = timeline.first_step + step + (timeline.reverse ? 1 : 0);
+    const Index marked = timeline.first_step + step_of(turn) + (timeline.reverse ? 1 : 0);
     ELMAN_UNROLL
     for (int quad = 0; quad < kQuads; ++quad) {
-      const bool markable = static_cast<Word>(step) < markable_steps_[quad];
+      const bool markable = active(quad, turn) && (!timeline.reverse || marked < timeline.length(row_of(quad)));
       marks_[quad] = markable ? timeline.resets[marked * timeline.reset_stride + row_of(quad)] : 0;
     }
   }
@@ -137,7 +132,6 @@ class ItemBase {
   }
 
   Word live_steps_[kQuads] = {};
-  Word markable_steps_[kQuads] = {};  ///< Those on entering which the mask of resets has a say.
   Word marks_[kQuads] = {};
 };
 

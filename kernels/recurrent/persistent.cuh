@@ -10,8 +10,7 @@
 namespace elman::kernels {
 
 /// Every warp of a team works this out for itself, and gets the same.
-ELMAN_DEVICE Tile tile_at(const PersistentArguments& arguments, int index) {
-  const Index first_row = Index{index} * arguments.tile_rows;
+ELMAN_DEVICE Tile tile_at(const PersistentArguments& arguments, int first_row) {
   const Timeline& timeline = arguments.layer.timeline;
   const auto rows = static_cast<int>(lesser<Index>(arguments.tile_rows, timeline.rows - first_row));
   int steps = 0;
@@ -28,10 +27,10 @@ ELMAN_DEVICE Tile tile_at(const PersistentArguments& arguments, int index) {
 /// The critical path runs from `advance` through `publish` and the product back to `advance`. Global memory is touched
 /// only after `publish`, while the operand is on its way, and `prepare` does what it can before the sums are in.
 template <class Config, class Team>
-ELMAN_DEVICE void run_tile(const PersistentArguments& arguments, Team& team, const Tile& tile, int warp) {
+ELMAN_DEVICE void run_tile(const PersistentArguments& arguments, Team& team, const Tile& tile) {
   using Items = std::conditional_t<Config::kForward, ForwardItems<Config>, BackwardItems<Config>>;
   const Seat seat = team.take_up(tile);
-  Items items(arguments, tile, seat, warp);
+  Items items(arguments, tile, seat, warp_index());
   typename Items::Outgoing outgoing{};
   if (seat.taken) items.begin(outgoing);
   ELMAN_NO_UNROLL
@@ -58,16 +57,16 @@ template <class Config, class Team>
 ELMAN_KERNEL(Config::kThreads, Config::kBlocksPerSm)
 persistent_pass(ELMAN_PARAMETER PersistentArguments arguments) {
   if (ptx::arch() < (Config::kTeam == Kernel::cluster ? 90 : 80)) ptx::trap();
-  const int warp = warp_index();
-  Team team(arguments, warp);
+  Team team(arguments, warp_index());
+  int first_row = team.index() * arguments.tile_rows;
   if constexpr (Config::kTeam == Kernel::grid) {
     // Its blocks must all be resident, so tiles cannot wait their turn as further blocks.
     ELMAN_NO_UNROLL
-    for (int tile = team.index(); tile < arguments.tiles; tile += ptx::grid_y()) {
-      run_tile<Config>(arguments, team, tile_at(arguments, tile), warp);
+    for (; first_row < arguments.layer.timeline.rows; first_row += ptx::grid_y() * arguments.tile_rows) {
+      run_tile<Config>(arguments, team, tile_at(arguments, first_row));
     }
   } else {
-    run_tile<Config>(arguments, team, tile_at(arguments, team.index()), warp);
+    run_tile<Config>(arguments, team, tile_at(arguments, first_row));
   }
   team.leave();
 }

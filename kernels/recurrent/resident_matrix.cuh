@@ -15,6 +15,7 @@ template <class Config>
 class ResidentMatrix {
   static constexpr int kFragments = Config::kFragments, kSpans = Config::kSpans, kInFlight = Config::kSpansInFlight;
   static constexpr int kLongestRun = static_cast<int>(std::bit_floor(unsigned{kSpans - 1}));
+  static constexpr int kLongestSharedRun = static_cast<int>(std::bit_floor(unsigned{kInFlight - 1}));
   static_assert(std::bit_ceil(unsigned{kSpans - kLongestRun}) - 1 <= kSpans - kLongestRun,
                 "the runs that can accompany the longest must fit before it");
   /// A tensor core needs four independent sums to stay busy. Twelve warps are short of registers, and three of them
@@ -65,14 +66,28 @@ class ResidentMatrix {
     Chains chains = {};
     ELMAN_UNROLL
     for (int i = 0; i < 4 * kFragments; ++i) chains[0][i / 4][i % 4] = sums[i / 4][i % 4];
+    const auto from_registers = [&](int slot, int span, int count) {
+      multiply_run(chains, operand, span, count,
+                   [&](int i, int fragment, int half) { return registers_[slot + i][fragment].half[half]; });
+    };
+    const auto from_shared = [&](int span, int count) {
+      multiply_run(chains, operand, span, count,
+                   [&](int i, int fragment, int half) { return load<Words<4>>(in_shared(span + i, fragment, half)); });
+      return span + count;
+    };
     if (spans_ >= kSpans) {
-      multiply_registers(chains, operand, 0, 0, kSpans);
+      from_registers(0, 0, kSpans);
+      int span = kSpans;
       ELMAN_NO_UNROLL
-      for (int first = kSpans; first < spans_; first += kInFlight) multiply_shared(chains, operand, first);
+      while (span + kInFlight <= spans_) span = from_shared(span, kInFlight);
+      ELMAN_UNROLL
+      for (int run = kLongestSharedRun; run > 0; run /= 2) {
+        if (span + run <= spans_) span = from_shared(span, run);
+      }
     } else {
       ELMAN_UNROLL
       for (int run = kLongestRun; run > 0; run /= 2) {
-        if (spans_ & run) multiply_registers(chains, operand, first_slot(run), first_span(run), run);
+        if (spans_ & run) from_registers(first_slot(run), first_span(run), run);
       }
     }
     ELMAN_UNROLL
@@ -104,42 +119,22 @@ class ResidentMatrix {
     return shared_ + ((span - kSpans) * kFragments + fragment) * kFragmentBytes + half * (kFragmentBytes / 2);
   }
 
-  template <class Half>
-  static ELMAN_DEVICE void multiply_span(Chains& chains, int parity, const Words<4>& operand, Half half_of) {
-    ELMAN_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      ELMAN_UNROLL
-      for (int fragment = 0; fragment < kFragments; ++fragment) {
-        ptx::mma<Config::Format::kOperand>(chains[(2 * parity + half) % kChains][fragment], half_of(fragment, half),
-                                           operand.at[2 * half], operand.at[2 * half + 1]);
-      }
-    }
-  }
-
-  template <class Operand>
-  ELMAN_DEVICE void multiply_registers(Chains& chains, Operand operand, int slot, int span, int count) const {
+  /// Multiplies `count` spans from `first` on, loading the operand kInFlight ahead. `count` is known when compiling.
+  template <class Operand, class Half>
+  static ELMAN_DEVICE void multiply_run(Chains& chains, Operand operand, int first, int count, Half half_of) {
     Words<4> loaded[kInFlight];
     ELMAN_UNROLL
     for (int i = 0; i < kSpans + kInFlight; ++i) {
-      const int due = i - kInFlight;
-      if (due >= 0 && due < count) {
-        multiply_span(chains, due % 2, loaded[i % kInFlight],
-                      [&](int fragment, int half) { return registers_[slot + due][fragment].half[half]; });
+      Words<4>& mine = loaded[i % kInFlight];
+      if (const int due = i - kInFlight; due >= 0 && due < count) {
+        ELMAN_UNROLL
+        for (int product = 0; product < 2 * kFragments; ++product) {
+          const int half = product / kFragments, fragment = product % kFragments;
+          ptx::mma<Config::Format::kOperand>(chains[(2 * due + half) % kChains][fragment], half_of(due, fragment, half),
+                                             mine.at[2 * half], mine.at[2 * half + 1]);
+        }
       }
-      if (i < count) loaded[i % kInFlight] = operand(span + i);
-    }
-  }
-
-  template <class Operand>
-  ELMAN_DEVICE void multiply_shared(Chains& chains, Operand operand, int first) const {
-    Words<4> loaded[kInFlight];
-    ELMAN_UNROLL
-    for (int i = 0; i < kInFlight; ++i) loaded[i] = operand(lesser(first + i, spans_ - 1));
-    ELMAN_UNROLL
-    for (int i = 0; i < kInFlight; ++i) {
-      if (first + i >= spans_) break;
-      multiply_span(chains, i % 2, loaded[i],
-                    [&](int fragment, int half) { return load<Words<4>>(in_shared(first + i, fragment, half)); });
+      if (i < count) mine = operand(first + i);
     }
   }
 

@@ -8,11 +8,20 @@
 
 namespace elman::kernels {
 
+/// For launch bounds, which cannot ask ptx::has_warpgroup_mma. mma.sync needs registers for its fragments too, and the
+/// GPUs that use it have shared memory for a block fewer.
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+inline constexpr bool kCompiledForWarpgroups = true;
+#else
+inline constexpr bool kCompiledForWarpgroups = false;
+#endif
+
 template <int kVariant, Cell kCell, Pass kPass>
 struct StepShape {
   static constexpr StepTile kTile = step_tile(kVariant, kCell, kPass);
   static constexpr int kRows = kTile.rows, kUnits = kTile.units, kGates = kTile.gates, kStages = kTile.stages;
-  static constexpr int kThreads = kTile.threads(), kBlocksPerSm = kTile.blocks_per_sm;
+  static constexpr int kThreads = kTile.threads();
+  static constexpr int kBlocksPerSm = kTile.blocks_per_sm - (kCompiledForWarpgroups ? 0 : 1);
   static constexpr int kStageBytes = kTile.stage_bytes();
 };
 

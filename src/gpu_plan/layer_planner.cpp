@@ -11,7 +11,7 @@
 namespace elman {
 namespace {
 
-/// Kernels keep steps, tiles, and offsets within a row, in 32 bits.
+/// Kernels keep steps, rows, and offsets within a row, in 32 bits.
 constexpr Index kWidestLayer = Index{1} << 24, kLongestChunk = Index{1} << 30;
 
 Candidate candidate_of(const GpuModel& gpu, const LayerShape& shape, Kernel kernel) {

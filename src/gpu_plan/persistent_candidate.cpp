@@ -37,6 +37,7 @@ class Search {
       const RegisterTile tile = register_tile(team_, variant, shape_.cell, Pass::forward);
       const int most_groups = lesser(groups_, tile.threads / 32 * (team_ == Kernel::block ? tile.groups : 1));
       for (int groups = team_ == Kernel::block ? groups_ : tile.groups; groups <= most_groups; groups += tile.groups) {
+        if (team_ == Kernel::cluster && groups == groups_ && groups > tile.groups) break;  // See kSmallestCluster.
         const int quads = team_ == Kernel::block ? 2 : tile.threads / 32 / groups;
         for (int rows = 1; rows <= lesser<Index>(quads * kQuadRows, shape_.rows); ++rows) {
           consider({variant, ceil_div(groups_, groups), groups, rows});
@@ -111,7 +112,8 @@ class Search {
       plan.waiting_cycles += kSendCycles + real(sent) / kSentBytesPerCycle;
     } else if (team_ == Kernel::grid) {
       plan.waiting_cycles += kCounterCycles + kL2Cycles * products * ceil_div(spans, spans_in_flight(tile));
-      plan.l2_bytes = geometry.block_groups / tile.groups * geometry.tile_rows * block.depth_spans * kSpanBytes;
+      const int readers = geometry.block_groups / tile.groups;
+      plan.l2_bytes = readers * geometry.tile_rows * block.depth_spans * kSpanBytes;
     }
     return plan;
   }

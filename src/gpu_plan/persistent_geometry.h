@@ -24,6 +24,9 @@ inline constexpr int kFragmentBytes = kGroupUnits * kSpanBytes;
 inline constexpr int kPartialBytes = kGroupUnits * kQuadRows * 4;
 /// A grid team's counter has a cache line to itself.
 inline constexpr int kCounterBytes = 128;
+/// st.async is undefined in a cluster of one block. Only tanh and ReLU at their narrowest cannot be divided, and then
+/// a cluster holds two teams, of which the last may have no rows.
+inline constexpr int kSmallestCluster = 2;
 /// Every team comes in so many register tiles.
 inline constexpr int kTileVariants = 2;
 
@@ -64,21 +67,22 @@ constexpr RegisterTile register_tile(Kernel team, int variant, Cell cell, Pass p
   return {variant == 0 ? 256 : 384, 1, groups, fragments, (variant == 0 ? 16 : 12) / fragments};
 }
 
-/// Twelve warps have 168 registers each, which leaves a gated cell none for its biases.
-constexpr bool bias_in_shared(const RegisterTile& tile, Cell cell, Pass pass) {
-  return tile.threads > 256 && gate_count(cell) > 1 && pass == Pass::forward;
+/// Twelve warps have 168 registers each, which leaves a gated cell none for its biases and keep factors.
+constexpr bool constants_in_shared(const RegisterTile& tile, Cell cell) {
+  return tile.threads > 256 && gate_count(cell) > 1;
 }
 
-/// An item warp's ring, and its biases if they follow it.
+/// An item warp's ring, and its constants if they follow it: 16 bytes a lane for keep factors, and 32 for biases.
 constexpr int item_warp_bytes(Kernel team, const RegisterTile& tile, Cell cell, int element_bytes, Pass pass) {
   const int items = team == Kernel::block ? 2 * tile.groups : 1;
-  return 32 * (items * ring_depth(team) * ring_item_bytes(cell, element_bytes, pass) +
-               (bias_in_shared(tile, cell, pass) ? 2 * slot_count(cell) * 4 : 0));
+  const int constants = !constants_in_shared(tile, cell) ? 0 : pass == Pass::forward ? 48 : 16;
+  return 32 * (items * ring_depth(team) * ring_item_bytes(cell, element_bytes, pass) + constants);
 }
 
-/// How many spans of the operand a warp loads before it multiplies them.
+/// How many spans of the operand a warp loads before it multiplies them, at 4 registers each.
 constexpr int spans_in_flight(const RegisterTile& tile) {
-  return lesser(tile.spans, tile.threads <= 256 ? 8 : tile.fragments == 2 ? 3 : 4);
+  if (tile.threads > 256) return lesser(ceil_div(tile.spans, 2), 4);
+  return lesser(tile.spans, tile.blocks_per_sm > 1 ? 4 : 8);
 }
 
 /// Where a row of the operand starts in shared memory. With `pitch` 32 past a multiple of 128, neither a quad's

@@ -3,7 +3,6 @@
 // The recurrent stack: planned once for a description and a device, then run on the caller's memory and stream.
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -40,7 +39,7 @@ struct StackDescription {
 struct StackOptions {
   Kernel kernel = Kernel::automatic;
   /// Stands in for the planner's estimates on a GPU, if no kernel is forced.
-  std::function<Kernel(Backend&, const StackDescription&, const StackOptions&)> choose_kernel;
+  Kernel (*choose_kernel)(Backend&, const StackDescription&, const StackOptions&) = nullptr;
   int variant = -1;  ///< See LayerShape. It lets a check reach every instance of a kernel.
   int shards = 0;
   Index chunk_steps = 0;

@@ -48,8 +48,12 @@ TEST_F(Tuning, GoesOnAndSaysSoIfTheCacheCannotBeWritten) {
 }
 
 TEST_F(Tuning, StackRunsOnTheChoiceUnlessAKernelIsForced) {
-  int calls = 0;
-  StackOptions options{.choose_kernel = [&](auto&&...) { return ++calls, Kernel::plain_step; }};
+  static int calls = 0;
+  calls = 0;
+  StackOptions options{.choose_kernel = [](Backend&, const StackDescription&, const StackOptions&) {
+    ++calls;
+    return Kernel::plain_step;
+  }};
   EXPECT_EQ(Stack(device(), small_case(9, 2).planned(), options).layers().front().kernel, Kernel::plain_step);
   options.kernel = Kernel::step;
   const Stack forced(device(), small_case(9, 2).planned(), options);

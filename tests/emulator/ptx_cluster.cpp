@@ -110,6 +110,7 @@ void await_phase(ByteBarrier* barrier, Word parity) noexcept {
 }
 
 void untyped::send(Word peer_data, const Word* words, int count, Word peer_barrier) noexcept {
+  if (running->block->launch->shape.cluster_blocks < 2) fault("a send in a cluster of one block is undefined");
   Block& peer = peer_of(peer_data);
   if (&peer != &peer_of(peer_barrier)) fault("a send's data and its mbarrier are in different blocks");
   if (peer.live_threads == 0) fault("a send to block ({}, {}), which has exited", peer.x, peer.y);

@@ -28,17 +28,17 @@ void run_persistent(const LayerPlan& plan, Pass pass, const kernels::LayerArgume
                                          .block = block,
                                          .team_blocks = geometry.team_blocks,
                                          .block_groups = geometry.block_groups,
-                                         .tile_rows = tile_rows,
-                                         .tiles = static_cast<int>(tiles)};
+                                         .tile_rows = tile_rows};
   kernels::LayerArguments& turned = arguments.layer;
   for (kernels::Strided* sequence : {&turned.input, &turned.y, &turned.fed, &turned.memo, &turned.d_slots}) {
     sequence->step_bytes *= sequence->data ? arguments.direction : 0;
   }
-  LaunchShape shape{.blocks_x = tiles * geometry.team_blocks,
-                    .threads = 32 * block.warps,
-                    .shared_bytes = block.shared_bytes,
-                    .cluster_blocks = plan.kernel == Kernel::cluster ? geometry.team_blocks : 0};
-  if (plan.kernel == Kernel::grid) {
+  LaunchShape shape{
+      .blocks_x = tiles * geometry.team_blocks, .threads = 32 * block.warps, .shared_bytes = block.shared_bytes};
+  if (plan.kernel == Kernel::cluster) {
+    shape.cluster_blocks = greater(geometry.team_blocks, kSmallestCluster);
+    shape.blocks_x = round_up(shape.blocks_x, shape.cluster_blocks);
+  } else if (plan.kernel == Kernel::grid) {
     shape.blocks_x = geometry.team_blocks;
     shape.blocks_y = lesser(tiles, geometry.teams);
     shape.cooperative = true;

@@ -20,6 +20,7 @@ auto select_tensor_core_format(Precision precision, Select select) {
   return precision == Precision::bf16 ? select(kernels::Bf16{}) : select(kernels::Fp16{});
 }
 
+// NOLINTBEGIN(misc-redundant-expression): it overlooks template arguments.
 /// `Family::kernel<variant, Cell, Format, pass>()`.
 template <class Family>
 auto select_tensor_core_kernel(const Instance& instance) {
@@ -34,5 +35,6 @@ auto select_tensor_core_kernel(const Instance& instance) {
     });
   });
 }
+// NOLINTEND(misc-redundant-expression)
 
 }  // namespace elman::cuda
