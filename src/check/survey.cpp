@@ -11,6 +11,9 @@
 namespace elman::check {
 namespace {
 
+/// For a small tile, or a GPU with little shared memory.
+constexpr Index kNarrowHidden = 45;
+
 /// Whether `plan` does not refuse.
 bool is_offered(const std::function<void()>& plan) {
   try {
@@ -28,14 +31,12 @@ bool is_offered(const Backend& backend, const StackCase& stack_case) {
 
 /// Ragged, with resets and recurrent dropout, at sizes that fill no tile and need more than one block.
 StackCase small_case(Kernel kernel, int variant, Cell cell, Precision precision) {
-  const Index hidden = kernel == Kernel::block && variant == 0 ? 45 : 75;
-  return {
-      .description = {.cell = cell, .precision = precision, .input = 21, .hidden = hidden, .recurrent_dropout = 0.2F},
-      .options = {.kernel = kernel, .variant = variant},
-      .steps = 5,
-      .batch = kernel == Kernel::fused_step ? 70 : 7,
-      .ragged = true,
-      .resets = true};
+  return {.description = {.cell = cell, .precision = precision, .input = 21, .hidden = 75, .recurrent_dropout = 0.2F},
+          .options = {.kernel = kernel, .variant = variant},
+          .steps = 5,
+          .batch = kernel == Kernel::fused_step ? 70 : 7,
+          .ragged = true,
+          .resets = true};
 }
 
 /// W fills the registers and shared memory of every block that the kernel can have.
@@ -91,8 +92,9 @@ class Survey {
     for (int variant = 0; variant < (has_tiles ? 2 : 1); ++variant) {
       for (const Precision precision : precisions()) {
         for (const Cell cell : kCells) {
-          add(has_tiles ? name + (variant == 0 ? ", small tile" : ", large tile") : name,
-              small_case(kernel, variant, cell, precision));
+          StackCase tried = small_case(kernel, variant, cell, precision);
+          if (!is_offered(backend_, tried)) tried.description.hidden = kNarrowHidden;
+          add(has_tiles ? name + (variant == 0 ? ", small tile" : ", large tile") : name, tried);
         }
       }
     }

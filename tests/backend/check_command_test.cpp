@@ -23,12 +23,12 @@ TEST(CheckCommand, SurveyHasEveryInstanceThatTheDeviceOffers) {
   }
 }
 
-/// A full run executes every instance of every recurrent kernel here.
+/// This executes every instance of every recurrent kernel.
 TEST(CheckCommand, PassesAndPrintsATable) {
   const bool gpu = device().info().gpu;
   const ScratchFolder folder;
-  const ProgramRun result = run_elman(folder, std::string(gpu ? "check --device cuda" : "check --device cpu") +
-                                                  (thorough() ? "" : " --quick --precision fp16"));
+  const ProgramRun result = run_elman(
+      folder, std::string(gpu ? "check --device cuda" : "check --device cpu") + (thorough() ? "" : " --quick"));
   EXPECT_EQ(result.status, 0) << result.out << result.err;
   for (const char* part : {"lstm ", "loss in chunks", " passed\n"}) {
     EXPECT_NE(result.out.find(part), std::string::npos) << part << '\n' << result.out;

@@ -62,7 +62,7 @@ TEST(LayerPlanner, ChoiceFollowsSizeBatchAndGpu) {
   EXPECT_EQ(chosen("h100", lstm(1024, 2048)), Kernel::fused_step);
   EXPECT_FALSE(is_persistent(chosen("h100", lstm(4096, 16))));
   EXPECT_EQ(chosen("a100", lstm(768, 16)), Kernel::grid);
-  EXPECT_EQ(chosen("rtx4090", lstm(128, 16)), Kernel::block);
+  EXPECT_EQ(chosen("rtx4090", lstm(64, 16)), Kernel::block);
   EXPECT_EQ(chosen("t4", lstm(64, 32)), Kernel::plain_step);
   EXPECT_EQ(chosen("h100", shape_of(Cell::tanh, Precision::fp32, 64, 32)), Kernel::plain_step);
 }

@@ -219,7 +219,7 @@ TEST_F(Vocabulary, WarpgroupsMultiply) {
 
 TEST_F(Vocabulary, BlocksOfAClusterSendToEachOther) {
   if (arch() < 90) GTEST_SKIP() << "needs sm_90";
-  for (const int ring_blocks : {1, 3, 8}) {
+  for (const int ring_blocks : {2, 3, 8}) {
     for (const int words_at_once : {2, 4}) {
       check_ring(2 * ring_blocks, ring_blocks,
                  [&](const Ring& ring) { probe::pass_in_clusters(ring, words_at_once, stream()); });

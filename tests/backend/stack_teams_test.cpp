@@ -1,0 +1,87 @@
+// The ways in which a persistent kernel can divide a layer, which small layers and batches never reach.
+
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "backend/stack_support.h"
+#include "gpu_plan/persistent_geometry.h"
+#include "model/stack/plan.h"
+
+namespace elman::test {
+namespace {
+
+struct Trait {
+  const char* name;
+  bool (*holds)(const LayerPlan&, const PersistentGeometry&);
+};
+
+constexpr std::array kTraits{
+    Trait{"W partly in shared memory",
+          [](const LayerPlan&, const PersistentGeometry& g) { return g.layout(Pass::backward).shared_spans > 1; }},
+    Trait{"a second quad of rows",
+          [](const LayerPlan&, const PersistentGeometry& g) { return g.tile_rows > kQuadRows; }},
+    Trait{"several products a step",
+          [](const LayerPlan&, const PersistentGeometry& g) { return g.tile_rows > kProductRows; }},
+    Trait{"more tiles than teams",
+          [](const LayerPlan& plan, const PersistentGeometry& g) { return plan.shape.rows > g.teams * g.tile_rows; }},
+    Trait{"a short last block",
+          [](const LayerPlan& plan, const PersistentGeometry& g) {
+            return plan.shape.hidden < Index{g.team_blocks} * g.block_groups * kGroupUnits;
+          }},
+};
+
+bool has_trait(const StackCase& stack_case, const Trait& trait) {
+  try {
+    const LayerPlan plan =
+        StackPlan::make(device(), stack_case.planned(), stack_case.options).layout().layers().front();
+    return trait.holds(plan, std::any_cast<const PersistentGeometry&>(plan.geometry));
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::unsupported) throw;
+    return false;
+  }
+}
+
+/// Draws ever larger layers until the planner gives one the trait. Some teams never have some traits.
+std::optional<StackCase> find_case(Kernel kernel, Cell cell, const Trait& trait, std::mt19937& random) {
+  const double most_work = full_run() ? 2e8 : 2e7;
+  for (Index draw = 0; draw < 300; ++draw) {
+    const Index hidden = 20 + static_cast<Index>(random() % (60 + 4 * draw));
+    const Index batch = 1 + static_cast<Index>(random() % (Index{4} << random() % 10));
+    if (static_cast<double>(gate_count(cell) * (hidden + 64) * hidden * (batch + 8)) > most_work) continue;
+    const StackCase drawn{.description = {.cell = cell,
+                                          .precision = kPrecisions.at(1 + random() % 3),
+                                          .input = 9,
+                                          .hidden = hidden,
+                                          .recurrent_dropout = 0.2F},
+                          .options = {.kernel = kernel, .variant = static_cast<int>(random() % 2), .shards = 1},
+                          .steps = 4,
+                          .batch = batch,
+                          .ragged = true,
+                          .resets = true};
+    if (has_trait(drawn, trait)) return drawn;
+  }
+  return {};
+}
+
+TEST(StackTeams, EveryWayOfDividingALayerMatchesTheReference) {
+  if (!offers(Kernel::block, Precision::fp16)) GTEST_SKIP() << "no persistent kernels";
+  std::mt19937 random(11);
+  int found = 0, turn = 0;
+  for (const Kernel kernel : {Kernel::block, Kernel::cluster, Kernel::grid}) {
+    for (const Trait& trait : kTraits) {
+      SCOPED_TRACE(trait.name);
+      for (int repeat = 0; repeat < (full_run() ? 4 : 1); ++repeat) {
+        const std::optional<StackCase> tested = find_case(kernel, kCells.at(turn++ % kCells.size()), trait, random);
+        if (!tested) continue;
+        ++found;
+        expect_right(*tested);
+      }
+    }
+  }
+  RecordProperty("cases", found);
+  EXPECT_GE(found, 4);
+}
+
+}  // namespace
+}  // namespace elman::test
