@@ -90,9 +90,10 @@ void run_plan(const Arguments& arguments, const Console& console) {
     text += arguments.graphviz ? describe_as_graphviz(plan, shape.name.substr(0, shape.name.find('.')))
                                : fmt::format("\n{}: {}", shape.name, describe_as_text(plan));
   }
-  console.out << (arguments.graphviz ? fmt::format("digraph plan {{\n  node [shape=box];\n{}}}\n", text)
-                                     : fmt::format("For {}. Times are the planner's estimates, not measurements.\n{}",
-                                                   device.description, text));
+  console.out << (arguments.graphviz
+                      ? fmt::format("digraph plan {{\n  newrank=true;\n  node [shape=box];\n{}}}\n", text)
+                      : fmt::format("For {}. Times are the planner's estimates, not measurements.\n{}",
+                                    device.description, text));
 }
 
 }  // namespace

@@ -26,7 +26,7 @@ struct LayerShape {
   Index steps = 0;  ///< The most in one operation.
   bool training = true;
   Kernel kernel = Kernel::automatic;
-  int variant = -1;  ///< Forces one of the kernel's two tile sizes, 0 or 1.
+  int variant = -1;      ///< Forces one of the kernel's two tile sizes, 0 or 1.
   int side_by_side = 1;  ///< How many such recurrences could run at once, and so should share the device.
 };
 

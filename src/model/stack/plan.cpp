@@ -34,8 +34,8 @@ int side_by_side(const StackDescription& description, const Partition& partition
   return partition.shards * (description.bidirectional ? 2 : lesser(description.layers, partition.chunks));
 }
 
-std::vector<LayerPlan> plan_each_layer(const Planner& planner, const StackDescription& description, const StackOptions& options,
-                                       const Partition& partition) {
+std::vector<LayerPlan> plan_each_layer(const Planner& planner, const StackDescription& description,
+                                       const StackOptions& options, const Partition& partition) {
   const auto padded = [&](Index width) { return round_up(width, planner.info().width_multiple); };
   LayerShape shape{.cell = description.cell,
                    .precision = description.precision,
@@ -47,7 +47,7 @@ std::vector<LayerPlan> plan_each_layer(const Planner& planner, const StackDescri
                    .steps = partition.chunk_steps,
                    .training = description.training,
                    .kernel = options.kernel,
-.variant = options.variant,
+                   .variant = options.variant,
                    .side_by_side = side_by_side(description, partition)};
   std::vector<LayerPlan> layers{planner.plan_layer(shape)};
   shape.input = description.directions() * shape.output;

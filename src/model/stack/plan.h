@@ -25,7 +25,8 @@ class StackPlan {
   double estimated_microseconds() const { return forward_.schedule.microseconds + backward_.schedule.microseconds; }
 
  private:
-  StackPlan(const Planner& planner, const StackDescription& description, const StackOptions& options, const Partition& partition);
+  StackPlan(const Planner& planner, const StackDescription& description, const StackOptions& options,
+            const Partition& partition);
   static StackPlan fastest(const Planner& planner, const StackDescription& description, const StackOptions& options);
   static StackPlan within_budget(const Planner& planner, StackPlan plan, const StackOptions& options);
   /// Zero streams lets the plan choose.
