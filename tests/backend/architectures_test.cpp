@@ -183,6 +183,7 @@ TEST_P(Architectures, LossAndGradientsMatchFiniteDifferencesOfTheReference) {
   for (OwnedSequence& sequence : sequences) {
     for (std::size_t step = 1; step < sequence.targets.size(); step += 2) sequence.targets[step] = 0;
   }
+  if (test.model.architecture == final_output) sequences[1].targets = sequences[3].targets = sequences[0].targets;
   Objective objective(test, weights, sequences);
   const double loss = objective.loss();
   std::map<std::string, reference::Vector> gradients;
