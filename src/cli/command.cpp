@@ -18,6 +18,11 @@ void fail_to_parse(const std::string& text, std::string_view expected) {
   fail(Error::Kind::invalid_argument, "must be {}, not {}", expected, excerpt(text));
 }
 
+bool parse_flag(const std::string& text) {
+  if (text != "true" && text != "false") fail_to_parse(text, "true or false");
+  return text == "true";
+}
+
 Index parse_integer(const std::string& text, Index least, Index most) {
   Index value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
@@ -66,10 +71,8 @@ Option& Command::add_text(std::string option, std::string placeholder, std::stri
 }
 
 Option& Command::add_flag(std::string option, std::string text, bool& target) {
-  return add(std::move(option), "", std::move(text), [&target](const std::string& value) {
-    if (value != "true" && value != "false") fail_to_parse(value, "true or false");
-    target = value == "true";
-  });
+  return add(std::move(option), "", std::move(text),
+             [&target](const std::string& value) { target = parse_flag(value); });
 }
 
 }  // namespace elman::cli

@@ -35,6 +35,7 @@ struct Option {
   bool required = false;
 };
 
+bool parse_flag(const std::string& text);
 Index parse_integer(const std::string& text, Index least, Index most);
 double parse_real(const std::string& text, double least, double most);
 /// Such as "512M", "1.5GiB" or a number of bytes.

@@ -55,8 +55,7 @@ void add_plan_options(Command& command, DeviceOptions& options) {
   command.add_choice("--kernel", "What runs the recurrence on a GPU", options.stack.kernel, kKernelRequests);
   command.add("--tune", "", "Time the kernels on the GPU in place of estimating, and cache the choice",
               [&options](const std::string& value) {
-                if (value != "true" && value != "false") fail_to_parse(value, "true or false");
-                options.stack.choose_kernel = value == "true" ? choose_aloud : nullptr;
+                options.stack.choose_kernel = parse_flag(value) ? choose_aloud : nullptr;
               });
   command.add_integer("--streams", "Streams for the recurrent layers; does not change results", options.stack.streams,
                       0, kMostStreams);

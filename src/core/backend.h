@@ -28,9 +28,6 @@ class Planner : public Resource {
 
   /// Throws an `unsupported` Error, with the reason, if the precision or a forced kernel cannot run.
   virtual LayerPlan plan_layer(const LayerShape& shape) const = 0;
-
-  /// Every kernel's plan that could run `shape`, the one that plan_layer picks first.
-  virtual std::vector<LayerPlan> layer_candidates(const LayerShape& shape) const { return {plan_layer(shape)}; }
 };
 
 /// A device. Operations queue on a stream of this backend, allocate no device memory, never wait, and can be captured.

@@ -39,8 +39,7 @@ class CudaBackend final : public Backend {
       : device_(device), gpu_(probe(device)), info_(describe_gpu(gpu_, fmt::format("cuda:{}", device))) {}
 
   const DeviceInfo& info() const override { return info_; }
-  LayerPlan plan_layer(const LayerShape& shape) const override { return layer_candidates(shape).front(); }
-  std::vector<LayerPlan> layer_candidates(const LayerShape& shape) const override { return plan_layers(gpu_, shape); }
+  LayerPlan plan_layer(const LayerShape& shape) const override { return plan_layers(gpu_, shape).front(); }
   LossPlan plan_loss(const LossShape& shape) const override { return cuda::plan_loss(gpu_, shape); }
 
   Memory allocate(Index bytes) override { return allocate_on(device_, bytes); }

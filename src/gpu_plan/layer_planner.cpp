@@ -27,8 +27,7 @@ class GpuPlanner final : public Planner {
   explicit GpuPlanner(const GpuModel& gpu) : gpu_(gpu), info_(describe_gpu(gpu, "a described GPU")) {}
 
   const DeviceInfo& info() const override { return info_; }
-  LayerPlan plan_layer(const LayerShape& shape) const override { return layer_candidates(shape).front(); }
-  std::vector<LayerPlan> layer_candidates(const LayerShape& shape) const override { return plan_layers(gpu_, shape); }
+  LayerPlan plan_layer(const LayerShape& shape) const override { return plan_layers(gpu_, shape).front(); }
 
  private:
   GpuModel gpu_;
