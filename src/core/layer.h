@@ -10,6 +10,7 @@
 
 #include <any>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,14 +21,16 @@ namespace elman {
 struct LayerShape {
   Cell cell = Cell::tanh;
   Precision precision = Precision::fp32;
-  Index input = 0, hidden = 0, output = 0;  ///< I, H and R.
+  Index input = 0, hidden = 0, output = 0;      ///< I, H and R.
+  Index input_padding = 0, output_padding = 0;  ///< So many of the last columns of I and of R are padding.
   bool projected = false;
   Index rows = 0;   ///< The most in one operation.
   Index steps = 0;  ///< The most in one operation.
   bool training = true;
   Kernel kernel = Kernel::automatic;
-  int variant = -1;      ///< Forces one of the kernel's two tile sizes, 0 or 1.
-  int side_by_side = 1;  ///< How many such recurrences could run at once, and so should share the device.
+  int variant = -1;                 ///< Forces one of the kernel's two tile sizes, 0 or 1.
+  std::optional<bool> fuses_input;  ///< Forces whether a persistent kernel multiplies by U itself.
+  int side_by_side = 1;             ///< How many such recurrences could run at once, and so should share the device.
 };
 
 /// How a backend will run a layer. Plain data: making one needs no device.

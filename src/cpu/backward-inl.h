@@ -16,8 +16,8 @@ namespace elman::cpu::HWY_NAMESPACE {
 template <class Policy>
 class BackwardLoop : Block<LayerBackwardOp> {
  public:
-  BackwardLoop(const LayerPlan& plan, const LayerBackwardOp& operation, Range block_rows, const Team& members)
-      : Block(plan, Pass::backward, operation, block_rows, members) {}
+  BackwardLoop(const LayerPlan& plan, const LayerBackwardOp& operation, const Assignment& assignment)
+      : Block(plan, Pass::backward, operation, assignment) {}
 
   void run() {
     const Timeline& timeline = op.timeline;
@@ -28,14 +28,12 @@ class BackwardLoop : Block<LayerBackwardOp> {
       if (kCell == Cell::lstm && projected) {
         for (const Index row : live_now) gather_projected(row);
         team.meet();
-        for_each_tile(live_now, units, 1, odd,
-                      [this](Rows tile_rows, Range columns) { unproject(tile_rows, columns); });
+        for_each_tile(live_now, units, odd, [this](Rows tile_rows, Range columns) { unproject(tile_rows, columns); });
       } else {
         for (const Index row : live_now) differentiate(row);
       }
       team.meet();
-      for_each_tile(live_now, outputs, 1, odd,
-                    [this](Rows tile_rows, Range columns) { step_back(tile_rows, columns); });
+      for_each_tile(live_now, outputs, odd, [this](Rows tile_rows, Range columns) { step_back(tile_rows, columns); });
       for (const Index row : live_now) {
         if (resets(step_, row)) cut(row);
       }

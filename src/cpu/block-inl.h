@@ -23,14 +23,14 @@ inline void clear(float* row, Range columns) { std::fill(row + columns.begin, ro
 /// One thread's view of a block of rows. `Op` is the forward or the backward operation.
 template <class Op>
 struct Block {
-  Block(const LayerPlan& plan, Pass pass, const Op& operation, Range block_rows, const Team& members)
+  Block(const LayerPlan& plan, Pass pass, const Op& operation, const Assignment& assignment)
       : op(operation),
         weights(plan, pass, op.weights.packed),
         hidden(plan.shape.hidden),
         output(plan.shape.output),
         projected(plan.shape.projected),
-        rows(block_rows),
-        team(members),
+        rows(assignment.rows),
+        team(assignment.team),
         units(team.share(hidden, kLine)),
         outputs(team.share(output, kLine)) {}
 

@@ -54,8 +54,11 @@ struct Lstm {
     apply_curves<SigmoidCurve, SigmoidCurve, TanhCurve, SigmoidCurve>(u.slots, u.saved);
     last_c = u.c;
     u.c = mul_add(forget, last_c, input * candidate);
-    u.h = output * tanh(u.c);
+    u.h = output;
   }
+
+  /// The true h. It waits on all of `forward`, so a loop of its own keeps the processor busier.
+  static HWY_INLINE Line finish(const Line& h, const Line& c) { return h * tanh(c); }
 
   static HWY_INLINE void backward(Units& u) {
     const auto& [input, forget, candidate, output, last_c] = u.saved;

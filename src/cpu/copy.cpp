@@ -62,14 +62,26 @@ void copy(const CopyOp& op, int threads) {
   const bool drops = op.dropout.probability > 0;
   const bool verbatim =
       !drops && !op.addend && !op.round_to_tf32 && (op.from ? op.from.type == op.to.type : op.fill == 0);
-  parallel_for(threads, op.to.steps * op.to.rows, drops ? 4 * op.to.width : op.to.width / 2, [&](Index position) {
-    const Index step = position / op.to.rows, row = position % op.to.rows;
+  const auto copy_row = [&](Index step, Index row) {
     if (op.lengths && op.first_step + step >= op.lengths[row]) {
       move_row(op, step, row, 0);
     } else if (verbatim) {
       move_row(op, step, row, lesser(width_at(op.from, step, row), op.to.width));
     } else {
       convert_row(op, step, row);
+    }
+  };
+  const Index steps = op.to.steps, rows = op.to.rows;
+  run_team(threads_worth(threads, steps * rows * (drops ? 4 * op.to.width : op.to.width / 2)), [&](const Team& team) {
+    // A long sequence is shared out by rows, as the time loop does it, so that its lines stay with their cores.
+    if (steps > rows && rows >= 2 * Index{team.size}) {
+      const Range mine = team.share(rows);
+      for (Index step = 0; step < steps; ++step) {
+        for (Index row = mine.begin; row < mine.end; ++row) copy_row(step, row);
+      }
+    } else {
+      const Range mine = team.share(steps * rows);
+      for (Index position = mine.begin; position < mine.end; ++position) copy_row(position / rows, position % rows);
     }
   });
 }

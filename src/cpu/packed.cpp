@@ -35,33 +35,41 @@ HWY_INLINE void copy_line(const float* from, Index count, float* to) {
   }
 }
 
-/// Four values of each of four rows become four values of four neighbouring lines.
-HWY_INLINE void transpose_quad(const float* from, Index stride, float* to) {
+/// Four values of each of a line's rows become four neighbouring lines.
+HWY_INLINE void transpose_quads(const float* from, Index stride, float* to) {
 #if HWY_TARGET == HWY_SCALAR
-  for (Index i = 0; i < 16; ++i) to[i / 4 * kLine + i % 4] = from[i % 4 * stride + i / 4];
+  for (Index i = 0; i < 4 * kLine; ++i) to[i] = from[i % kLine * stride + i / kLine];
 #else
-  const hn::Full128<float> quad;
-  const auto a = hn::LoadU(quad, from), b = hn::LoadU(quad, from + stride);
-  const auto c = hn::LoadU(quad, from + 2 * stride), d = hn::LoadU(quad, from + 3 * stride);
-  const auto ac_low = hn::InterleaveLower(quad, a, c), ac_high = hn::InterleaveUpper(quad, a, c);
-  const auto bd_low = hn::InterleaveLower(quad, b, d), bd_high = hn::InterleaveUpper(quad, b, d);
-  hn::StoreU(hn::InterleaveLower(quad, ac_low, bd_low), quad, to);
-  hn::StoreU(hn::InterleaveUpper(quad, ac_low, bd_low), quad, to + kLine);
-  hn::StoreU(hn::InterleaveLower(quad, ac_high, bd_high), quad, to + 2 * kLine);
-  hn::StoreU(hn::InterleaveUpper(quad, ac_high, bd_high), quad, to + 3 * kLine);
+  // Interleaving works within each 128 bits, so a wider vector takes further rows.
+  const hn::CappedTag<float, 8> lanes;
+  for (Index first = 0; first < kLine; first += hn::MaxLanes(lanes)) {
+    const auto rows_from = [&](Index row) {
+      const hn::Full128<float> quad;
+      const float* place = from + (first + row) * stride;
+#if HWY_MAX_BYTES > 16
+      return hn::Combine(lanes, hn::LoadU(quad, place + 4 * stride), hn::LoadU(quad, place));
+#else
+      return hn::LoadU(quad, place);
+#endif
+    };
+    const auto a = rows_from(0), b = rows_from(1), c = rows_from(2), d = rows_from(3);
+    const auto ac_low = hn::InterleaveLower(lanes, a, c), ac_high = hn::InterleaveUpper(lanes, a, c);
+    const auto bd_low = hn::InterleaveLower(lanes, b, d), bd_high = hn::InterleaveUpper(lanes, b, d);
+    hn::StoreU(hn::InterleaveLower(lanes, ac_low, bd_low), lanes, to + first);
+    hn::StoreU(hn::InterleaveUpper(lanes, ac_low, bd_low), lanes, to + first + kLine);
+    hn::StoreU(hn::InterleaveLower(lanes, ac_high, bd_high), lanes, to + first + 2 * kLine);
+    hn::StoreU(hn::InterleaveUpper(lanes, ac_high, bd_high), lanes, to + first + 3 * kLine);
+  }
 #endif
 }
 
 /// One strip from `count` rows of a matrix, which may be fewer than a line.
 void transpose_strip(const float* from, Index stride, Index count, Index depth, float* to) {
   Index k = 0;
-  for (; count == kLine && k + kLine <= depth; k += kLine) {
-    for (Index i = 0; i < kLine; i += 4) {
-      for (Index j = 0; j < 4; ++j) {
-        __builtin_prefetch(from + (kLine + i + j) * stride + k);
-        transpose_quad(from + i * stride + k + 4 * j, stride, to + (k + 4 * j) * kLine + i);
-      }
-    }
+  for (; count == kLine && k + 4 <= depth; k += 4) {
+    // The next strip's rows, four lines at a time as this one's are used up.
+    for (Index i = 0; i < 4; ++i) __builtin_prefetch(from + (kLine + k % kLine + i) * stride + k);
+    transpose_quads(from + k, stride, to + k * kLine);
   }
   for (; k < depth; ++k) {
     for (Index i = 0; i < kLine; ++i) to[k * kLine + i] = i < count ? from[i * stride + k] : 0;

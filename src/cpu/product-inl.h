@@ -157,22 +157,34 @@ constexpr std::size_t next_tile_rows(std::size_t left, int strips) {
   return left == 10 || (strips != 3 && (left == 8 || left == 13)) ? 5 : 6;
 }
 
-/// Calls `work(rows, columns)` for tiles that cover both, a panel at a time. A panel is a strip of each of `gates`, or
-/// a tile's worth of the only one. Going through the panels `backwards` at every other step finds the last ones still
-/// in cache when the weights do not all fit.
+/// Calls `work(columns)` for each panel: a strip of each of `gates`, or a tile's worth of the only one. Going
+/// `backwards` at every other step finds the last ones still in cache when the weights do not all fit.
 template <class Work>
-HWY_INLINE void for_each_tile(Rows rows, Range columns, int gates, bool backwards, const Work& work) {
-  const int strips = gates == 1 ? kTileStrips : gates;
+HWY_INLINE void for_each_panel(Range columns, int gates, bool backwards, const Work& work) {
   const Index panel_width = gates == 1 ? kTileWidth : kLine;
   const Index panels = ceil_div(columns.size(), panel_width);
   for (Index panel = 0; panel < panels; ++panel) {
     const Index first = columns.begin + (backwards ? panels - 1 - panel : panel) * panel_width;
-    for (Rows left = rows; !left.empty();) {
-      const std::size_t count = next_tile_rows(left.size(), strips);
-      work(left.first(count), Range{first, lesser(first + panel_width, columns.end)});
-      left = left.subspan(count);
-    }
+    work(Range{first, lesser(first + panel_width, columns.end)});
   }
+}
+
+/// Calls `work(rows)` for each tile of such a panel, in order.
+template <class Work>
+HWY_INLINE void for_each_tile_of_panel(Rows rows, int gates, const Work& work) {
+  while (!rows.empty()) {
+    const std::size_t count = next_tile_rows(rows.size(), gates == 1 ? kTileStrips : gates);
+    work(rows.first(count));
+    rows = rows.subspan(count);
+  }
+}
+
+/// Calls `work(rows, columns)` for tiles that cover both, of a product without gates.
+template <class Work>
+HWY_INLINE void for_each_tile(Rows rows, Range columns, bool backwards, const Work& work) {
+  for_each_panel(columns, 1, backwards, [&](Range panel) {
+    for_each_tile_of_panel(rows, 1, [&](Rows tile_rows) { work(tile_rows, panel); });
+  });
 }
 
 }  // namespace elman::cpu::HWY_NAMESPACE

@@ -17,23 +17,16 @@ constexpr Index kCachedWeights = (Index{1} << 20) / kFloatBytes;
 
 Index gate_width(const LayerShape& shape) { return gate_count(shape.cell) * shape.hidden; }
 
-/// How many weights each forward step reads.
-Index weight_count(const LayerShape& shape, bool with_input) {
-  return gate_width(shape) * (shape.output + (with_input ? shape.input : 0)) +
-         (shape.projected ? shape.output * shape.hidden : 0);
+Index weight_count(const LayerShape& shape) {
+  return gate_width(shape) * (shape.output + shape.input) + (shape.projected ? shape.output * shape.hidden : 0);
 }
 
-/// An estimate of one thread's cycles for a step: arithmetic or reading the weights, whichever is slower.
-Index step_cycles(Index weights, Index rows) {
-  return greater(weights * rows / 28, weights / (weights <= kCachedWeights ? 8 : 2)) + 40 * rows;
-}
-
-/// If the loop multiplies by U itself, U x never reaches memory and skips padding, but each step reads U. The further
-/// away the weights are, the more rows must share that reading.
-bool fusing_pays(const LayerShape& shape) {
-  const Index weights = weight_count(shape, true);
-  const Index rows_to_share = weights <= kCachedWeights / 4 ? 1 : weights <= 2 * kCachedWeights ? 4 : 16;
-  return shape.rows >= rows_to_share || shape.steps == 1;
+/// An estimate of the cycles for a step, on one of so many `slices` of the units: arithmetic or reading the weights,
+/// whichever is slower.
+Index step_cycles(const LayerShape& shape, Index steps, Index rows, int slices = 1) {
+  const Index weights = weight_count(shape) / slices, of_input = gate_width(shape) * shape.input / slices;
+  const Index read = weights - of_input + of_input / turns_together(steps, rows);
+  return greater(weights * rows / 28, read / (read <= kCachedWeights ? 8 : 3)) + 40 * rows;
 }
 
 /// How the threads share an operation. Either way, every sum has the same order and so the same bits.
@@ -44,14 +37,13 @@ struct Division {
 };
 
 Division divide(const LayerPlan& plan, Index steps, Index rows, int threads) {
-  const Index weights = weight_count(plan.shape, plan.fuses_input);
-  const int worth = threads_worth(threads, steps * step_cycles(weights, rows));
+  const int worth = threads_worth(threads, steps * step_cycles(plan.shape, steps, rows));
   const int row_threads = static_cast<int>(std::clamp<Index>(rows, 1, worth));
-  const Division by_rows{row_threads, false, step_cycles(weights, ceil_div(rows, row_threads))};
+  const Division by_rows{row_threads, false, step_cycles(plan.shape, steps, ceil_div(rows, row_threads))};
 
   constexpr Index kMeetingCycles = 6'000;
   const int unit_threads = static_cast<int>(std::clamp<Index>(plan.shape.hidden / (4 * kLine), 1, worth));
-  const Division by_units{unit_threads, true, step_cycles(weights / unit_threads, rows) + kMeetingCycles};
+  const Division by_units{unit_threads, true, step_cycles(plan.shape, steps, rows, unit_threads) + kMeetingCycles};
   // Threads that never meet suffer far less on a busy machine, so slices must win clearly.
   return 5 * by_units.cycles < 4 * by_rows.cycles ? by_units : by_rows;
 }
@@ -60,15 +52,24 @@ template <class Op>
 void run_layer(const LayerPlan& plan, const Op& op, int threads) {
   const Index rows = op.timeline.rows;
   const Division division = divide(plan, op.timeline.steps, rows, threads);
-  const Index blocks = round_up(ceil_div(rows, kBlockRows), division.by_units ? 1 : division.threads);
-  std::atomic<Index> next_block = 0;
+  const int teams = division.by_units ? 1 : division.threads;
+  const Index blocks = round_up(ceil_div(rows, kBlockRows), teams);
+  auto* const terms = static_cast<float*>(op.scratch);
+  const auto run_block = [&](Index block, const Team& team, int team_number) {
+    run_time_loop(plan, op,
+                  {.rows = piece_of(rows, block, blocks),
+                   .team = team,
+                   .scratch = terms + teams * term_count(plan.shape) + block * kGuardCount,
+                   .terms = terms + team_number * term_count(plan.shape)});
+  };
+  std::atomic<Index> taken = 0;
   run_team(division.threads, [&](const Team& team) {
     if (division.by_units) {
-      for (Index block = 0; block < blocks; ++block) run_time_loop(plan, op, piece_of(rows, block, blocks), team);
+      for (Index block = 0; block < blocks; ++block) run_block(block, team, 0);
     } else {
-      for (Index block = next_block++; block < blocks; block = next_block++) {
-        run_time_loop(plan, op, piece_of(rows, block, blocks), Team{});
-      }
+      // A thread's first rows are the same in every call, and so still in its cache.
+      for (Index block = team.member; block < blocks; block = team.size + taken++)
+        run_block(block, Team{}, team.member);
     }
   });
 }
@@ -86,12 +87,12 @@ void pack_strips(const Tensor& matrix, bool transpose, const PackedMatrix& packe
 
 PackedWeights::PackedWeights(const LayerPlan& plan, Pass pass, void* memory) {
   const LayerShape& shape = plan.shape;
-  const auto place = [pass](float* data, Index rows, Index columns) {
-    return pass == Pass::forward ? PackedMatrix{data, columns, rows} : PackedMatrix{data, rows, columns};
+  const auto place = [pass](float* data, Index rows, Index columns, Index padding = 0) {
+    return pass == Pass::forward ? PackedMatrix{data, columns - padding, rows} : PackedMatrix{data, rows, columns};
   };
-  recurrent = place(static_cast<float*>(memory), gate_width(shape), shape.output);
+  recurrent = place(static_cast<float*>(memory), gate_width(shape), shape.output, shape.output_padding);
   projection = shape.projected ? place(recurrent.end(), shape.output, shape.hidden) : PackedMatrix{recurrent.end()};
-  if (plan.fuses_input && pass == Pass::forward) input = place(projection.end(), gate_width(shape), shape.input);
+  if (pass == Pass::forward) input = place(projection.end(), gate_width(shape), shape.input, shape.input_padding);
 }
 
 LayerPlan plan_layer(const LayerShape& shape, int threads) {
@@ -101,11 +102,13 @@ LayerPlan plan_layer(const LayerShape& shape, int threads) {
          name_of(shape.kernel));
   }
   LayerPlan plan{.shape = shape};
-  plan.fuses_input = fusing_pays(shape);
-  plan.packed_bytes = weight_count(shape, plan.fuses_input) * kFloatBytes;
+  plan.fuses_input = true;
+  plan.packed_bytes = weight_count(shape) * kFloatBytes;
   plan.backward_reads_y = saved_count(shape.cell) == 0;
   plan.saved_row_bytes = shape.training ? saved_count(shape.cell) * shape.hidden * kFloatBytes : 0;
-  plan.scratch_bytes = shape.rows * scratch_count(shape) * kFloatBytes;
+  const Index teams = lesser<Index>(threads, shape.rows), blocks = ceil_div(shape.rows, kBlockRows) + teams;
+  plan.scratch_bytes =
+      (teams * term_count(shape) + shape.rows * scratch_count(shape) + blocks * kGuardCount) * kFloatBytes;
 
   constexpr double kCyclesPerMicrosecond = 3000;
   const Division division = divide(plan, shape.steps, shape.rows, threads);

@@ -13,25 +13,25 @@ HWY_BEFORE_NAMESPACE();
 namespace elman::cpu::HWY_NAMESPACE {
 
 template <template <class> class Loop, class Op>
-void run_for_cell(const LayerPlan& plan, const Op& op, Range rows, const Team& team) {
+void run_for_cell(const LayerPlan& plan, const Op& op, const Assignment& assignment) {
   switch (plan.shape.cell) {
     case Cell::tanh:
-      return Loop<Tanh>(plan, op, rows, team).run();
+      return Loop<Tanh>(plan, op, assignment).run();
     case Cell::relu:
-      return Loop<Relu>(plan, op, rows, team).run();
+      return Loop<Relu>(plan, op, assignment).run();
     case Cell::lstm:
-      return Loop<Lstm>(plan, op, rows, team).run();
+      return Loop<Lstm>(plan, op, assignment).run();
     case Cell::gru:
-      return Loop<Gru>(plan, op, rows, team).run();
+      return Loop<Gru>(plan, op, assignment).run();
   }
 }
 
-void run_forward(const LayerPlan& plan, const LayerForwardOp& op, Range rows, const Team& team) {
-  run_for_cell<ForwardLoop>(plan, op, rows, team);
+void run_forward(const LayerPlan& plan, const LayerForwardOp& op, const Assignment& assignment) {
+  run_for_cell<ForwardLoop>(plan, op, assignment);
 }
 
-void run_backward(const LayerPlan& plan, const LayerBackwardOp& op, Range rows, const Team& team) {
-  run_for_cell<BackwardLoop>(plan, op, rows, team);
+void run_backward(const LayerPlan& plan, const LayerBackwardOp& op, const Assignment& assignment) {
+  run_for_cell<BackwardLoop>(plan, op, assignment);
 }
 
 }  // namespace elman::cpu::HWY_NAMESPACE
@@ -43,12 +43,12 @@ namespace elman::cpu {
 HWY_EXPORT(run_forward);
 HWY_EXPORT(run_backward);
 
-void run_time_loop(const LayerPlan& plan, const LayerForwardOp& op, Range rows, const Team& team) {
-  HWY_DYNAMIC_DISPATCH(run_forward)(plan, op, rows, team);
+void run_time_loop(const LayerPlan& plan, const LayerForwardOp& op, const Assignment& assignment) {
+  HWY_DYNAMIC_DISPATCH(run_forward)(plan, op, assignment);
 }
 
-void run_time_loop(const LayerPlan& plan, const LayerBackwardOp& op, Range rows, const Team& team) {
-  HWY_DYNAMIC_DISPATCH(run_backward)(plan, op, rows, team);
+void run_time_loop(const LayerPlan& plan, const LayerBackwardOp& op, const Assignment& assignment) {
+  HWY_DYNAMIC_DISPATCH(run_backward)(plan, op, assignment);
 }
 
 }  // namespace elman::cpu

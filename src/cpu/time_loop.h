@@ -8,7 +8,8 @@ namespace elman::cpu {
 /// The most rows that go through the time loop together.
 inline constexpr Index kBlockRows = 48;
 
-/// Forward these are the transposes of W, P and U; backward, W and P themselves. Those not in use have no width.
+/// Forward these are the transposes of W, P and U, less the padding of the depth in W and U; backward, W and P
+/// themselves. Those not in use have no width.
 struct PackedWeights {
   PackedWeights(const LayerPlan& plan, Pass pass, void* memory);
   PackedMatrix recurrent, projection, input;
@@ -17,12 +18,33 @@ struct PackedWeights {
 /// The floats that forward saves for each unit, besides its output.
 constexpr int saved_count(Cell cell) { return gate_count(cell) == 1 ? 0 : 5; }
 
-/// The floats of scratch that a row needs in inference: two turns of the state as fed to W, and the input of P.
-constexpr Index scratch_count(const LayerShape& shape) { return 2 * shape.output + shape.hidden; }
+/// The floats of scratch that a row needs going forward: h, two turns of it as fed to W, c, and the input of P.
+constexpr Index scratch_count(const LayerShape& shape) { return 3 * shape.output + 2 * shape.hidden; }
 
-/// Take at most kBlockRows `rows` through all of an operation's steps. Each member of the team must make the same
-/// call, and computes its own slice of the units.
-void run_time_loop(const LayerPlan& plan, const LayerForwardOp& op, Range rows, const Team& team);
-void run_time_loop(const LayerPlan& plan, const LayerBackwardOp& op, Range rows, const Team& team);
+/// The floats of scratch that follow each block's rows, unused. A core's prefetcher runs on past what the core uses,
+/// and would take the next block's state from another core at every step.
+inline constexpr Index kGuardCount = 1024;
+
+/// U x does not wait for the state, so steps with few rows find theirs together, and share the reading of U.
+constexpr Index turns_together(Index steps, Index rows) {
+  return greater(lesser(kBlockRows / greater(rows, Index{1}), steps), Index{1});
+}
+
+/// The floats of scratch, before all the rows', in which a team keeps U x for the steps just ahead.
+constexpr Index term_count(const LayerShape& shape) {
+  return lesser(kBlockRows, shape.steps * shape.rows) * gate_count(shape.cell) * shape.hidden;
+}
+
+/// At most kBlockRows rows, and who takes them through all of an operation's steps.
+struct Assignment {
+  Range rows;
+  Team team;
+  float* scratch = nullptr;  ///< For the rows, at scratch_count each from where row 0's would be.
+  float* terms = nullptr;    ///< The team's term_count.
+};
+
+/// Each member of the team must make the same call, and computes its own slice of the units.
+void run_time_loop(const LayerPlan& plan, const LayerForwardOp& op, const Assignment& assignment);
+void run_time_loop(const LayerPlan& plan, const LayerBackwardOp& op, const Assignment& assignment);
 
 }  // namespace elman::cpu

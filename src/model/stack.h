@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -41,7 +42,9 @@ struct StackOptions {
   Kernel kernel = Kernel::automatic;
   /// Stands in for the planner's estimates on a GPU, if no kernel is forced.
   Kernel (*choose_kernel)(Backend&, const StackDescription&, const StackOptions&) = nullptr;
-  int variant = -1;  ///< See LayerShape. It lets a check reach every instance of a kernel.
+  /// See LayerShape. These two let a check reach every instance of a kernel.
+  int variant = -1;
+  std::optional<bool> fuses_input;
   int shards = 0;
   Index chunk_steps = 0;
   int streams = 0;  ///< Including the caller's.

@@ -44,15 +44,19 @@ std::vector<LayerPlan> plan_each_layer(const Planner& planner, const StackDescri
                    .input = padded(description.input),
                    .hidden = padded(description.hidden),
                    .output = padded(description.output()),
+                   .input_padding = padded(description.input) - description.input,
+                   .output_padding = padded(description.output()) - description.output(),
                    .projected = description.projection > 0,
                    .rows = partition.shard_rows,
                    .steps = partition.chunk_steps,
                    .training = description.training,
                    .kernel = options.kernel,
                    .variant = options.variant,
+                   .fuses_input = options.fuses_input,
                    .side_by_side = side_by_side(description, partition)};
   std::vector<LayerPlan> layers{planner.plan_layer(shape)};
   shape.input = description.directions() * shape.output;
+  shape.input_padding = shape.output_padding;
   if (description.layers > 1) layers.resize(description.layers, planner.plan_layer(shape));
   return layers;
 }
