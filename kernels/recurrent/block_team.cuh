@@ -40,7 +40,7 @@ class BlockTeam {
     }
   }
 
-  ELMAN_DEVICE void multiply(const Tile& /*tile*/) {
+  ELMAN_DEVICE void multiply(const Tile& /*tile*/, int /*turn*/) {
     ptx::sync_block();
     matrix_.multiply_registers(products_, own_operand_ + buffer_);
   }

@@ -82,6 +82,11 @@ class GatheringCluster : public ClusterMember {
     join();
   }
 
+  ELMAN_DEVICE Seat take_up(const Tile& tile) const {
+    product_.take_up(tile);
+    return ClusterMember::take_up(tile);
+  }
+
   /// Neighbouring pairs are joined into 16 bytes, and the lanes that then have the same piece share out the peers.
   ELMAN_DEVICE void publish(const Tile& tile, const Seat& seat, const typename Config::Operands& operands) const {
     if (!seat.taken) return;
@@ -103,11 +108,11 @@ class GatheringCluster : public ClusterMember {
     expect(tile.rows * arguments_.layer.hidden * Config::kUnitBytes);
   }
 
-  ELMAN_DEVICE void multiply(const Tile& tile) const {
+  ELMAN_DEVICE void multiply(const Tile& tile, int turn) const {
     if (product_.idle()) return;
-    const std::byte* first = own_operand_ + operand_offset();
-    await_all();
-    product_.multiply(tile.rows, first, partials_offset(), [&](int /*rows_left*/) { return product_bytes(); });
+    product_.multiply(
+        tile, turn, own_operand_ + operand_offset(), partials_offset(), [&] { await_all(); },
+        [&](int /*rows_left*/) { return product_bytes(); });
   }
 
   static ELMAN_DEVICE void await_products(const Seat& /*seat*/) { ptx::sync_block(); }
@@ -169,7 +174,7 @@ class ScatteringCluster : public ClusterMember {
     }
   }
 
-  ELMAN_DEVICE void multiply(const Tile& tile) const {
+  ELMAN_DEVICE void multiply(const Tile& tile, int /*turn*/) const {
     ptx::sync_block();
     if (matrix_.empty()) return;
     const int group_bytes = arguments_.team_blocks * kPartialBytes, quad_bytes = arguments_.block_groups * group_bytes;
@@ -179,7 +184,7 @@ class ScatteringCluster : public ClusterMember {
     const std::byte* operand = own_operand_ + operand_offset();
     ELMAN_NO_UNROLL
     for (int rows = tile.rows;; operand += product_bytes()) {
-      float sums[Config::kFragments][4];
+      float sums[Config::kFragments][4] = {};
       matrix_.multiply(sums, operand);
       ELMAN_UNROLL
       for (int quad = 0; quad < 2; ++quad, rows -= kQuadRows, inbox += quad_bytes) {

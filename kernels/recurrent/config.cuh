@@ -12,13 +12,14 @@ template <Kernel kWhichTeam, int kVariant, class CellPolicy, class ElementFormat
 struct PersistentConfig {
   /// For a tile of `block` that has more than one quad of rows.
   using WithTwoQuads = PersistentConfig<kWhichTeam, kVariant, CellPolicy, ElementFormat, kWhichPass, 2>;
-  /// For `block` going forward, where it multiplies by U itself.
-  using WithInput = PersistentConfig<kWhichTeam, kVariant, CellPolicy, ElementFormat, kWhichPass, 2, true>;
+  /// For a forward pass that multiplies by U itself.
+  using WithInput = PersistentConfig<kWhichTeam, kVariant, CellPolicy, ElementFormat, kWhichPass,
+                                     kWhichTeam == Kernel::block ? 2 : 1, true>;
   using Cell = CellPolicy;
   using Format = ElementFormat;
   static constexpr Kernel kTeam = kWhichTeam;
   static constexpr bool kForward = kWhichPass == Pass::forward;
-  static constexpr bool kFusesInput = kWithInput;
+  static constexpr bool kFusesInput = kWithInput, kSplitsInput = kWithInput && kTeam != Kernel::block;
   static constexpr bool kScatters = scatters(kTeam, Cell::kCell, kWhichPass);
 
   static constexpr RegisterTile kTile = register_tile(kTeam, kVariant, Cell::kCell, kWhichPass);
@@ -35,10 +36,11 @@ struct PersistentConfig {
 
   /// For each unit, forward multiplies one value into G sums, and backward G values into one sum.
   static constexpr int kOperandGates = kForward ? 1 : Cell::kGates, kSumGates = kForward ? Cell::kGates : 1;
+  static constexpr int kUnitSums = unit_sums(Cell::kCell, kWhichPass, kSplitsInput);
   static constexpr int kUnitBytes = kElementBytes<Format>;
   using Pair = Packed<Format, 2>;
   using Operands = Pair[kQuads][kGroups][kOperandGates];
-  using Sums = float[kQuads][kGroups][kSumGates][2];
+  using Sums = float[kQuads][kGroups][kUnitSums][2];
 };
 
 /// A lane's item within its warp's. The products' rows and columns are permuted so that its accumulators are exactly
@@ -80,6 +82,10 @@ struct Tile {
   int rows = 0;
   int steps = 0;  ///< Up to the end of its longest row.
 };
+
+ELMAN_DEVICE int step_of(const PersistentArguments& arguments, const Tile& tile, int turn) {
+  return arguments.direction > 0 ? turn : tile.steps - 1 - turn;
+}
 
 /// Where a thread's first item is. The others are whole quads and groups further on.
 struct Seat {

@@ -69,6 +69,8 @@ class ForwardItems : InputTerms<Config> {
       for (int unit = 0; unit < 2; ++unit) {
         next[unit] = states_[quad][group][unit];
         if constexpr (Cell::kSlots > Cell::kGates) slots[unit][2] = incoming.input_candidate[quad][group][unit];
+        if constexpr (Config::kUnitSums > Cell::kGates)
+          slots[unit][2] += incoming.sums[quad][group][Cell::kGates][unit];
         ELMAN_UNROLL
         for (int gate = 0; gate < Cell::kGates; ++gate) {
           slots[unit][Cell::slot_of(gate)] = incoming.sums[quad][group][gate][unit];

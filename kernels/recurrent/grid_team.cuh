@@ -33,6 +33,7 @@ class GridTeam {
   ELMAN_DEVICE Seat take_up(const Tile& tile) {
     const int warp = uniform(thread_warp());
     own_operand_ = pinned(row_offset(lesser(lane_operand_row(), tile.rows - 1)) + product_.depth_offset(warp));
+    product_.take_up(tile);
     return seat_of_warp(arguments_, tile, ptx::block_x(), warp);
   }
 
@@ -62,12 +63,14 @@ class GridTeam {
     ptx::sync_warp();
   }
 
-  ELMAN_DEVICE void multiply(const Tile& tile) const {
+  ELMAN_DEVICE void multiply(const Tile& tile, int turn) const {
     if (product_.idle()) return;
-    product_.multiply(tile.rows, in_exchange(turn_, own_operand_), 0, [&](int rows_left) {
+    const auto to_next = [&](int rows_left) {
       return greater(lesser(rows_left + kProductRows - 1 - lane_operand_row(), kProductRows), 0) *
              arguments_.block.operand_pitch;
-    });
+    };
+    // Loading the operand is what waits for it.
+    product_.multiply(tile, turn, in_exchange(turn_, own_operand_), 0, [] {}, to_next);
   }
 
   static ELMAN_DEVICE void await_products(const Seat& /*seat*/) { ptx::sync_block(); }

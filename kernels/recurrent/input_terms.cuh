@@ -1,11 +1,11 @@
 #pragma once
 
-// Two ways in which a thread's items come by U x going forward. In each turn `request` starts the copy of a later
+// The ways in which a thread's items come by U x going forward. In each turn `request` starts the copy of a later
 // turn's inputs, and `read` gives this turn's terms.
 
 #include <type_traits>
 
-#include "recurrent/fragments.cuh"
+#include "recurrent/input_matrix.cuh"
 #include "recurrent/item_base.cuh"
 
 namespace elman::kernels {
@@ -80,13 +80,14 @@ class FetchedTerms : public ItemBase<Config> {
 };
 
 /// In `block`, at a large batch: U is in shared memory, and U x never reaches global memory. The ring is the whole
-/// block's, and holds x as the operand's buffers hold h.
+/// block's, and holds x as the operand's buffers hold h. Turns go in pairs, which halves the reading of U: the first
+/// multiplies for both, and the second requests the pair after next.
 ///
 /// Sync: a thread awaits its copies one turn early, so the team's barrier shows them to the other warps.
 template <class Config>
 class ComputedTerms : public ItemBase<Config> {
   using Base = ItemBase<Config>;
-  static_assert(Config::kTeam == Kernel::block && Config::kQuads == 2);
+  static_assert(Config::kTeam == Kernel::block && Config::kQuads == 2 && Config::kRingDepth == 4);
 
   static constexpr int kFragments = Config::kFragments, kGates = Config::Cell::kGates;
   /// What a warp's 8 lanes of a row fetch at once.
@@ -98,58 +99,55 @@ class ComputedTerms : public ItemBase<Config> {
   ELMAN_DEVICE ComputedTerms(const PersistentArguments& arguments, const Tile& tile, const Seat& seat, int warp)
       : Base(arguments, tile, seat),
         in_row_(pinned(warp * kFetchBytes + 8 * lane_unit())),
-        matrix_(pinned(ptx::shared_memory() + arguments.block.input.matrix_at +
-                       warp * arguments.block.input.spans * kFragments * kFragmentBytes + 16 * thread_lane())) {}
+        matrix_(arguments.block.input, warp) {}
 
   ELMAN_DEVICE void start() {
     ELMAN_NO_UNROLL
-    for (int ahead = 0; ahead < Config::kRingDepth - 1; ++ahead) request(0, ahead);
-    const int spans = arguments_.block.input.spans;
-    const MatrixRows<Config> rows(arguments_.input_matrix, layer_.hidden, spans, this->seat_.unit - lane_unit(), 0);
-    ELMAN_NO_UNROLL
-    for (int span = 0; span < spans; ++span)
-      copy_span<kFragments>(matrix_ + span * kFragments * kFragmentBytes, rows, span);
-    await_next_turn();
+    for (int ahead = 0; ahead < Config::kRingDepth; ahead += 2) request_pair(0, ahead);
+    matrix_.load_spans(arguments_, this->seat_.unit - lane_unit(), 0, arguments_.block.input.spans);
+    await_next_pair();
   }
 
-  ELMAN_DEVICE void request(int turn, int ahead = Config::kRingDepth - 1) {
+  ELMAN_DEVICE void request(int turn) {
+    if (turn % 2 != 0) request_pair(turn, Config::kRingDepth - 1);
+  }
+
+  ELMAN_DEVICE void read(int turn, typename Config::Sums& terms) const {
+    const InputLayout& input = arguments_.block.input;
+    float sums[2][kFragments][4] = {};
+    if (turn % 2 == 0) {
+      matrix_.template multiply<2>(sums, input.spans, in_ring(turn, lane_operand_row()) + lane_depth_bytes(),
+                                   kSpanBytes, input.bytes);
+      ELMAN_UNROLL
+      for (int fragment = 0; fragment < kFragments; ++fragment) store_floats<Fp32>(held(fragment), sums[1][fragment]);
+    } else {
+      ELMAN_UNROLL
+      for (int fragment = 0; fragment < kFragments; ++fragment) load_floats<Fp32>(held(fragment), sums[0][fragment]);
+      await_next_pair();
+    }
+    ELMAN_UNROLL
+    for (int i = 0; i < 4 * kFragments; ++i)
+      terms[i % 2][i / 4 / kGates][i / 4 % kGates][i % 4 / 2] = sums[0][i / 4][i % 4];
+  }
+
+ private:
+  ELMAN_DEVICE void request_pair(int turn, int first_ahead) {
     const int row_bytes = arguments_.block.input.spans * kSpanBytes;
     ELMAN_NO_UNROLL
     for (int offset = in_row_; offset < row_bytes; offset += arguments_.block.warps * kFetchBytes) {
-      ELMAN_UNROLL
-      for (int quad = 0; quad < kQuads; ++quad) {
-        ptx::copy_async_if<16>(this->active(quad, ahead), in_ring(turn + ahead, quad * kQuadRows + lane_row()) + offset,
-                               this->at(layer_.input, offset, quad, ahead));
+      ELMAN_NO_UNROLL
+      for (int ahead = first_ahead; ahead < first_ahead + 2; ++ahead) {
+        ELMAN_UNROLL
+        for (int quad = 0; quad < kQuads; ++quad) {
+          ptx::copy_async_if<16>(this->active(quad, ahead),
+                                 in_ring(turn + ahead, quad * kQuadRows + lane_row()) + offset,
+                                 this->at(layer_.input, offset, quad, ahead));
+        }
       }
     }
     ptx::commit_copies();
   }
-
-  ELMAN_DEVICE void read(int turn, typename Config::Sums& terms) const {
-    const std::byte* operand = in_ring(turn, lane_operand_row()) + lane_depth_bytes();
-    const std::byte* span = matrix_;
-    float sums[kFragments][4] = {};
-    int left = arguments_.block.input.spans;
-    ELMAN_NO_UNROLL
-    do {
-      const auto x = load<Words<4>>(operand);
-      ELMAN_UNROLL
-      for (int product = 0; product < 2 * kFragments; ++product) {
-        const int half = product / kFragments, fragment = product % kFragments;
-        ptx::mma<Config::Format::kOperand>(sums[fragment], load<Words<4>>(span + half_offset(fragment, half)),
-                                           x.at[2 * half], x.at[2 * half + 1]);
-      }
-      operand += kSpanBytes;
-      span += kFragments * kFragmentBytes;
-    } while (--left > 0);
-    ELMAN_UNROLL
-    for (int i = 0; i < 4 * kFragments; ++i)
-      terms[i % 2][i / 4 / kGates][i / 4 % kGates][i % 4 / 2] = sums[i / 4][i % 4];
-    await_next_turn();
-  }
-
- private:
-  static ELMAN_DEVICE void await_next_turn() { ptx::await_copies<Config::kRingDepth - 2>(); }
+  static ELMAN_DEVICE void await_next_pair() { ptx::await_copies<1>(); }
 
   ELMAN_DEVICE std::byte* in_ring(int turn, int row) const {
     const BlockLayout& block = arguments_.block;
@@ -157,11 +155,28 @@ class ComputedTerms : public ItemBase<Config> {
            operand_row_offset(row, block.input.pitch);
   }
 
+  /// Where the lane's terms for the second of a pair wait.
+  ELMAN_DEVICE std::byte* held(int fragment) const { return matrix_.beside() + fragment * kHeldBytes; }
+
   const int in_row_;
-  std::byte* const matrix_;  ///< The lane's part of U.
+  const InputMatrix<Config> matrix_;
+};
+
+/// In `cluster` and `grid` the team adds U x to its products (see InputSlice), which leaves the items nothing to do.
+template <class Config>
+class TermsInProducts : public ItemBase<Config> {
+ protected:
+  ELMAN_DEVICE TermsInProducts(const PersistentArguments& arguments, const Tile& tile, const Seat& seat, int /*warp*/)
+      : ItemBase<Config>(arguments, tile, seat) {}
+
+  static ELMAN_DEVICE void start() {}
+  static ELMAN_DEVICE void request(int /*turn*/) {}
+  static ELMAN_DEVICE void read(int /*turn*/, typename Config::Sums& /*terms*/) {}
 };
 
 template <class Config>
-using InputTerms = std::conditional_t<Config::kFusesInput, ComputedTerms<Config>, FetchedTerms<Config>>;
+using InputTerms =
+    std::conditional_t<Config::kSplitsInput, TermsInProducts<Config>,
+                       std::conditional_t<Config::kFusesInput, ComputedTerms<Config>, FetchedTerms<Config>>>;
 
 }  // namespace elman::kernels

@@ -28,9 +28,10 @@ class ItemBase {
       const Index length = present(quad) ? timeline.length(row_of(quad)) : 0;
       Word marks = 0;
       ELMAN_NO_UNROLL
-      for (int bit = lane_unit() / 2; bit < kResetTurns; bit += kWarpLanes / kQuadRows) {
+      for (int bit = static_cast<int>(static_cast<Word>(seat_.unit) % kGroupUnits / 2); bit < kResetTurns;
+           bit += kWarpLanes / kQuadRows) {
         const int turn = first + bit + (Config::kForward ? 1 : 0);
-        const Index step = timeline.first_step + step_of(turn);
+        const Index step = timeline.first_step + step_of(arguments_, tile_, turn);
         if (turn >= 0 && turn < tile_.steps && step < length && timeline.resets_before(step, row_of(quad), length)) {
           marks |= 1U << bit;
         }
@@ -56,7 +57,7 @@ class ItemBase {
       const Index remaining = present(quad) ? timeline.length(row_of(quad)) - timeline.first_step : 0;
       ends_[quad] = pinned(static_cast<int>(greater(lesser(remaining, timeline.steps), Index{0}) * timeline.rows));
     }
-    move_to_step(step_of(0));
+    move_to_step(step_of(arguments, tile, 0));
     each_item([&](int quad, int group) {
       keep_[quad][group][0] = keep_[quad][group][1] = 1;
       if (!present(quad)) return;
@@ -126,7 +127,6 @@ class ItemBase {
   float keep_[kQuads][kGroups][2] = {};
 
  private:
-  ELMAN_DEVICE int step_of(int turn) const { return arguments_.direction > 0 ? turn : tile_.steps - 1 - turn; }
   ELMAN_DEVICE int row_of(int quad) const {
     return tile_.first_row + (tile_.rows - seat_.rows_left) + quad * kQuadRows;
   }

@@ -45,11 +45,11 @@ ELMAN_DEVICE void run_tile(const PersistentArguments& arguments, Team& team, con
       typename Items::Incoming incoming{};
       team.begin_turn(turn);
       team.publish(tile, seat, outgoing.operands);
-      if (!kOperandTravels) team.multiply(tile);
+      if (!kOperandTravels) team.multiply(tile, turn);
       if (seat.taken) items.access_memory(turn, outgoing);
-      if (kOperandTravels && !kPreparesEarly) team.multiply(tile);
+      if (kOperandTravels && !kPreparesEarly) team.multiply(tile, turn);
       if (seat.taken) items.prepare(turn, incoming);
-      if (kPreparesEarly) team.multiply(tile);
+      if (kPreparesEarly) team.multiply(tile, turn);
       outgoing = {};
       team.await_products(seat);
       if (seat.taken) {

@@ -47,16 +47,17 @@ class ResidentMatrix {
 
   ELMAN_DEVICE bool empty() const { return spans_ == 0; }
 
-  /// sums = W operand. The matrix must not be empty.
+  /// sums += W operand. The matrix must not be empty.
   ELMAN_DEVICE void multiply(float (&sums)[kFragments][4], const std::byte* operand) const {
     Chains chains = {};
+    start_from(sums, chains);
     from_registers(chains, operand, [&] {
       if (spans_ > kSpans) from_shared(chains, operand);
     });
     join(chains, sums);
   }
 
-  /// For `block`: the same in two parts, of which the first has no branch.
+  /// For `block`: sums = W operand in two parts, of which the first has no branch.
   ELMAN_DEVICE void multiply_registers(float (&sums)[kFragments][4], const std::byte* operand) const {
     static_assert(kPadded);
     Chains chains = {};
@@ -66,8 +67,7 @@ class ResidentMatrix {
   ELMAN_DEVICE void add_the_rest(float (&sums)[kFragments][4], const std::byte* operand) const {
     if (spans_ <= kSpans) return;
     Chains chains = {};
-    ELMAN_UNROLL
-    for (int i = 0; i < 4 * kFragments; ++i) chains[0][i / 4][i % 4] = sums[i / 4][i % 4];
+    start_from(sums, chains);
     from_shared(chains, operand);
     join(chains, sums);
   }
@@ -147,6 +147,11 @@ class ResidentMatrix {
       ptx::mma<Config::Format::kOperand>(chains[(2 * turn + half) % kChains][fragment], half_of(fragment, half),
                                          operand.at[2 * half], operand.at[2 * half + 1]);
     }
+  }
+
+  static ELMAN_DEVICE void start_from(const float (&sums)[kFragments][4], Chains& chains) {
+    ELMAN_UNROLL
+    for (int i = 0; i < 4 * kFragments; ++i) chains[0][i / 4][i % 4] = sums[i / 4][i % 4];
   }
 
   static ELMAN_DEVICE void join(const Chains& chains, float (&sums)[kFragments][4]) {

@@ -3,6 +3,9 @@
 // The product of a block that owns only some of the units. Its warps split the depth, so that each reads only a slice
 // of the operand, and their partial sums meet in shared memory.
 
+#include <type_traits>
+
+#include "recurrent/input_slice.cuh"
 #include "recurrent/resident_matrix.cuh"
 
 namespace elman::kernels {
@@ -60,48 +63,46 @@ inline constexpr int kPartialsInFlight = (Config::kThreads > 256 ? 4 : 8) / (Con
 
 template <class Config>
 class SplitProduct {
-  static constexpr int kGates = Config::kSumGates;
+  static constexpr int kGates = Config::kSumGates, kSums = Config::kUnitSums, kFragments = Config::kFragments;
 
  public:
   ELMAN_DEVICE SplitProduct(const PersistentArguments& arguments, int rank, int warp)
-      : arguments_(arguments),
-        from_partials_(pinned(partials_of<kGates>(arguments.block, warp, arguments.block.splits))) {
-    const BlockLayout& block = arguments.block;
-    const int sets = arguments.block_groups / Config::kWarpGroups;
-    const int group = warp % sets * Config::kWarpGroups, split = warp / sets;
-    const int first_unit = (rank * arguments.block_groups + group) * kGroupUnits;
-    const int first_span = first_span_of(split), end_span = first_span_of(split + 1);
-    const bool busy = split < block.splits && first_unit < arguments.layer.hidden;
-    load_rows(matrix_, arguments, warp, first_unit, first_span, uniform(busy ? end_span - first_span : 0));
-    to_partials_ = pinned(partials_of<kGates>(block, group, block.splits) + split * kGates * kPartialBytes);
-  }
+      : SplitProduct(arguments, warp, share_of(arguments, rank, warp)) {}
 
   /// Where the lane starts in its row of the operand.
   ELMAN_DEVICE int depth_offset(int warp) const {
-    const int split = warp / (arguments_.block_groups / Config::kWarpGroups);
-    return first_span_of(split) * kSpanBytes + lane_depth_bytes();
+    return first_span_of(share_of(arguments_, 0, warp).split) * kSpanBytes + lane_depth_bytes();
   }
   ELMAN_DEVICE bool idle() const { return matrix_.empty(); }
 
-  /// Writes the warp's partial sums. `operand` is where the lane starts in the first product, and `to_next(rows left)`
-  /// the distance from there to the product after. A block barrier must follow.
-  template <class Next>
-  ELMAN_DEVICE void multiply(int rows, const std::byte* operand, int buffer_offset, Next to_next) const {
-    const int group_bytes = splits_ * kGates * kPartialBytes;
+  ELMAN_DEVICE void take_up(const Tile& tile) const { input_.take_up(tile); }
+
+  /// Writes the warp's partial sums. `await_operand()` comes as late as it can, after the first of U x if the team has
+  /// U. `operand` is where the lane starts in the first product, and `to_next(rows left)` the distance from there to
+  /// the product after. A block barrier must follow.
+  template <class Await, class Next>
+  ELMAN_DEVICE void multiply(const Tile& tile, int turn, const std::byte* operand, int buffer_offset,
+                             Await await_operand, Next to_next) const {
+    if (!Config::kSplitsInput) await_operand();
+    const int group_bytes = splits_ * kSums * kPartialBytes, quad_bytes = arguments_.block_groups * group_bytes;
     std::byte* partials = to_partials_ + buffer_offset;
     ELMAN_NO_UNROLL
-    for (;; operand += to_next(rows)) {
-      float sums[Config::kFragments][4];
+    for (int rows = tile.rows;; operand += to_next(rows)) {
+      float sums[kFragments][4] = {};
+      if constexpr (Config::kSplitsInput) {
+        input_.multiply(sums, tile, turn, tile.rows - rows);
+        if constexpr (kSums > kGates) set_apart(sums[kGates - 1], partials + kGates * kPartialBytes, quad_bytes, rows);
+        if (rows == tile.rows) await_operand();
+      }
       matrix_.multiply(sums, operand);
       ELMAN_UNROLL
-      for (int quad = 0; quad < 2; ++quad, rows -= kQuadRows) {
+      for (int quad = 0; quad < 2; ++quad, rows -= kQuadRows, partials += quad_bytes) {
         ELMAN_UNROLL
-        for (int fragment = 0; fragment < Config::kFragments; ++fragment) {
+        for (int fragment = 0; fragment < kFragments; ++fragment) {
           store(partials + fragment / kGates * group_bytes + fragment % kGates * kPartialBytes,
                 partial_of(sums[fragment], quad));
         }
         if (rows <= kQuadRows) return;
-        partials += arguments_.block_groups * group_bytes;
       }
     }
   }
@@ -111,14 +112,46 @@ class SplitProduct {
   }
 
  private:
+  /// What a warp multiplies.
+  struct Share {
+    int group, first_unit, split;
+    bool busy;
+  };
+
+  static ELMAN_DEVICE Share share_of(const PersistentArguments& arguments, int rank, int warp) {
+    const int sets = arguments.block_groups / Config::kWarpGroups;
+    const int group = warp % sets * Config::kWarpGroups, split = warp / sets;
+    const int first_unit = (rank * arguments.block_groups + group) * kGroupUnits;
+    return {group, first_unit, split, split < arguments.block.splits && first_unit < arguments.layer.hidden};
+  }
+
+  ELMAN_DEVICE SplitProduct(const PersistentArguments& arguments, int warp, const Share& share)
+      : arguments_(arguments),
+        from_partials_(pinned(partials_of<kSums>(arguments.block, warp, arguments.block.splits))),
+        input_(arguments, warp, share.first_unit, share.split, share.busy) {
+    const BlockLayout& block = arguments.block;
+    const int first_span = first_span_of(share.split), end_span = first_span_of(share.split + 1);
+    load_rows(matrix_, arguments, warp, share.first_unit, first_span, uniform(share.busy ? end_span - first_span : 0));
+    to_partials_ = pinned(partials_of<kSums>(block, share.group, block.splits) + share.split * kSums * kPartialBytes);
+  }
+
   ELMAN_DEVICE int first_span_of(int split) const {
     return split * arguments_.block.depth_spans / arguments_.block.splits;
+  }
+
+  /// The GRU's reset scales only W's part of its last gate, so U's part of that becomes a sum of its own.
+  static ELMAN_DEVICE void set_apart(float (&gate)[4], std::byte* place, int quad_bytes, int rows) {
+    store(place, partial_of(gate, 0));
+    if (rows > kQuadRows) store(place + quad_bytes, partial_of(gate, 1));
+    ELMAN_UNROLL
+    for (float& sum : gate) sum = 0;
   }
 
   const PersistentArguments& arguments_;
   const std::byte* const from_partials_;
   const int splits_ = uniform(arguments_.block.splits);
   std::byte* to_partials_ = nullptr;
+  const std::conditional_t<Config::kSplitsInput, InputSlice<Config>, NoInputSlice> input_;
   ResidentMatrix<Config> matrix_;
 };
 

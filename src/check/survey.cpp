@@ -30,9 +30,9 @@ bool is_offered(const Backend& backend, const StackCase& stack_case) {
 }
 
 /// Ragged, with resets and recurrent dropout, at sizes that fill no tile and need more than one block.
-StackCase small_case(Kernel kernel, int variant, Cell cell, Precision precision) {
+StackCase small_case(Kernel kernel, Cell cell, Precision precision) {
   return {.description = {.cell = cell, .precision = precision, .input = 21, .hidden = 75, .recurrent_dropout = 0.2F},
-          .options = {.kernel = kernel, .variant = variant},
+          .options = {.kernel = kernel},
           .steps = 5,
           .batch = kernel == Kernel::fused_step ? 70 : 7,
           .ragged = true,
@@ -42,7 +42,7 @@ StackCase small_case(Kernel kernel, int variant, Cell cell, Precision precision)
 /// W fills the registers and shared memory of every block that the kernel can have.
 StackCase widest_case(const Backend& backend, Kernel kernel, Cell cell, Precision precision) {
   constexpr Index kWiderThanAnyChip = 8192;
-  StackCase widest = small_case(kernel, -1, cell, precision);
+  StackCase widest = small_case(kernel, cell, precision);
   widest.steps = widest.batch = 3;
   Index fits = 0;
   for (Index more = kWiderThanAnyChip / 2; more >= backend.info().width_multiple; more /= 2) {
@@ -55,7 +55,7 @@ StackCase widest_case(const Backend& backend, Kernel kernel, Cell cell, Precisio
 
 /// Deep enough to go round a fused step's pipeline many times, and for clusters to share it where there are any.
 StackCase deep_case(Cell cell, Precision precision) {
-  StackCase deep = small_case(Kernel::fused_step, -1, cell, precision);
+  StackCase deep = small_case(Kernel::fused_step, cell, precision);
   deep.description.input = deep.description.hidden = 1000;
   deep.batch = 3;
   return deep;
@@ -94,20 +94,28 @@ class Survey {
                        }});
   }
 
+  void add_instances(const std::string& subject, const StackOptions& options) {
+    for (const Precision precision : precisions()) {
+      for (const Cell cell : kCells) {
+        StackCase tried = small_case(options.kernel, cell, precision);
+        tried.options = options;
+        if (!is_offered(backend_, tried)) tried.description.hidden = kNarrowHidden;
+        add(subject, tried);
+      }
+    }
+  }
+
   void add_kernel(Kernel kernel) {
     const std::string name(kernel == Kernel::automatic ? "recurrence" : name_of(kernel));
     const bool has_tiles = is_persistent(kernel) || kernel == Kernel::fused_step;
-    for (int variant = 0; variant < (has_tiles ? 2 : 1); ++variant) {
-      for (const Precision precision : precisions()) {
-        for (const Cell cell : kCells) {
-          StackCase tried = small_case(kernel, variant, cell, precision);
-          if (!is_offered(backend_, tried)) tried.description.hidden = kNarrowHidden;
-          add(has_tiles ? name + (variant == 0 ? ", small tile" : ", large tile") : name, tried);
-        }
-      }
+    add_instances(has_tiles ? name + ", small tile" : name, {.kernel = kernel, .variant = 0, .fuses_input = false});
+    if (has_tiles) add_instances(name + ", large tile", {.kernel = kernel, .variant = 1, .fuses_input = false});
+    if (is_persistent(kernel)) {
+      add_instances(name + ", small tile with U", {.kernel = kernel, .variant = 0, .fuses_input = true});
+      add_instances(name + ", large tile with U", {.kernel = kernel, .variant = 1, .fuses_input = true});
     }
     for (const Precision precision : has_tiles ? std::vector<Precision>{} : precisions()) {
-      StackCase projected = small_case(kernel, -1, Cell::lstm, precision);
+      StackCase projected = small_case(kernel, Cell::lstm, precision);
       projected.description.projection = 37;
       add(name + ", projected", projected);
     }

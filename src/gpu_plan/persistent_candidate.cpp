@@ -42,9 +42,8 @@ class Search {
         if (team_ == Kernel::cluster && groups == groups_ && groups > tile.groups) break;  // See kSmallestCluster.
         const int quads = team_ == Kernel::block ? 2 : tile.threads / 32 / groups;
         for (int rows = 1; rows <= lesser<Index>(quads * kQuadRows, shape_.rows); ++rows) {
-          consider({variant, ceil_div(groups_, groups), groups, rows});
-          if (team_ == Kernel::block && rows > kQuadRows && shape_.input <= gpu_.shared_bytes)
-            consider({variant, 1, groups, rows, true});
+          for (const bool fuses_input : {false, true})
+            consider({variant, ceil_div(groups_, groups), groups, rows, fuses_input});
         }
       }
     }
@@ -60,16 +59,27 @@ class Search {
  private:
   Index matrix_bytes() const { return gate_count(shape_.cell) * shape_.hidden * shape_.hidden * element_bytes(shape_); }
 
-  /// Puts x in place of the ring, and U after W.
-  void add_input(const RegisterTile& tile, BlockLayout& block) const {
+  bool allows_input_form(const PersistentGeometry& geometry) const {
+    if (geometry.fuses_input && (!can_fuse_input(team_, geometry.variant) || shape_.input > gpu_.shared_bytes))
+      return false;
+    if (shape_.fuses_input) return *shape_.fuses_input == geometry.fuses_input;
+    // With U, a `block` runs the cells of two quads whatever its tile has.
+    return !geometry.fuses_input || team_ != Kernel::block || geometry.tile_rows > kQuadRows;
+  }
+
+  /// Puts x in place of the ring, and U after W. So many `warps` multiply.
+  void add_input(const RegisterTile& tile, int rows, int warps, BlockLayout& block) const {
     InputLayout& input = block.input;
     input.spans = static_cast<int>(shape_.input) * element_bytes(shape_) / kSpanBytes;
+    input.warp_spans = ceil_div(input.spans, block.splits);
     input.pitch = conflict_free_pitch(input.spans);
-    input.bytes = buffer_bytes(kProductRows, input.pitch);
+    const bool alone = team_ == Kernel::block;
+    input.bytes = alone ? buffer_bytes(kProductRows, input.pitch)
+                        : ceil_div(rows, kProductRows) * input.warp_spans * kWarpSpanBytes;
     const int weights_bytes = block.shared_bytes - block.weights_at;
-    block.weights_at = block.ring_at + ring_depth(team_) * input.bytes;
+    block.weights_at = block.ring_at + (alone ? ring_depth(team_) : warps) * input.bytes;
     input.matrix_at = block.weights_at + weights_bytes;
-    block.shared_bytes = input.matrix_at + block.warps * input.spans * tile.fragments * kFragmentBytes;
+    block.shared_bytes = input.matrix_at + warps * warp_input_bytes(team_, tile.fragments, input.warp_spans);
   }
 
   /// Nothing if the block would have too many warps or too much shared memory.
@@ -90,7 +100,8 @@ class Search {
     const int padded_spans = greater(block.depth_spans, alone ? tile.spans : 0);
     block.operand_pitch = team_ == Kernel::grid ? padded_spans * kSpanBytes : conflict_free_pitch(padded_spans);
     block.operand_bytes = buffer_bytes(geometry.tile_rows, block.operand_pitch);
-    block.partials_bytes = alone ? 0 : block.item_warps * sum_gates * kPartialBytes;
+    block.partials_bytes =
+        alone ? 0 : block.item_warps * unit_sums(shape_.cell, pass, geometry.fuses_input) * kPartialBytes;
 
     block.operand_at = team_ == Kernel::cluster ? 128 : 0;
     block.partials_at = block.operand_at + (team_ == Kernel::grid ? 0 : 2 * block.operand_bytes);
@@ -99,7 +110,7 @@ class Search {
     block.weights_at =
         block.ring_at + block.item_warps * item_warp_bytes(team_, tile, shape_.cell, element_bytes(shape_), pass);
     block.shared_bytes = block.weights_at + sets * splits * block.shared_spans * tile.fragments * kFragmentBytes;
-    if (geometry.fuses_input && pass == Pass::forward) add_input(tile, block);
+    if (geometry.fuses_input && pass == Pass::forward) add_input(tile, geometry.tile_rows, sets * splits, block);
     if (block.shared_bytes > gpu_.shared_bytes) return {};
     return block;
   }
@@ -128,7 +139,7 @@ class Search {
   }
 
   void consider(PersistentGeometry geometry) {
-    if (team_ != Kernel::block && resident_teams(geometry) == 0) return;
+    if (!allows_input_form(geometry) || (team_ != Kernel::block && resident_teams(geometry) == 0)) return;
     std::vector<PassPlan> passes;
     for (const Pass pass : {Pass::forward, Pass::backward}) {
       if (pass == Pass::backward && !shape_.training) break;

@@ -24,6 +24,9 @@ struct Prices {
   double warp = 0, peer = 0;
   double travelling_byte = 0;  ///< That a block sends in a cluster, or loads in a grid.
   double trip = 0;             ///< To L2 and back.
+  /// Of `step`, what U x can fill while the state travels. It is not fitted: a store takes at least so long to reach
+  /// L2.
+  double idle = 0;
 };
 
 constexpr Prices kBlockPrices{.step = 112,
@@ -54,26 +57,50 @@ constexpr Prices kGridPrices{.step = 1300,
                              .warp = 13,
                              .peer = 7,
                              .travelling_byte = 0.014,
-                             .trip = 390};
+                             .trip = 390,
+                             .idle = 400};
+
+const Prices& prices_of(Kernel team) {
+  return team == Kernel::block ? kBlockPrices : team == Kernel::cluster ? kClusterPrices : kGridPrices;
+}
+
+/// The cycles for which a scheduler's tensor core is busy with so many fragments.
+double tensor_cycles(const GpuModel& gpu, const LayerShape& shape, int fragments) {
+  const double fragment_flops = 2.0 * kFragmentBytes / element_bytes(shape) * kProductRows;
+  return kSchedulers * fragments * fragment_flops / flops_per_sm_cycle(gpu, shape.precision, Instruction::warp_mma);
+}
+
+/// What U x adds to a step, where a scheduler has so many `warps`. It is bound by shared memory or the tensor cores.
+double input_cycles(const GpuModel& gpu, const LayerShape& shape, Kernel team, int rows, int warps, int fragments,
+                    int warp_spans) {
+  if (warp_spans == 0) return 0;
+  const Prices& price = prices_of(team);
+  const int spans = warps * warp_spans;
+  const double tensor = tensor_cycles(gpu, shape, spans * fragments);
+  if (team == Kernel::block) {
+    // Two turns share each load of U, and the second's terms are stored and loaded again.
+    return greater(spans * price.operand_span + (spans + warps) * fragments * price.shared_half, tensor);
+  }
+  const double product = kClusterPrices.shared_start + greater(spans * (2 * fragments + 2) * price.shared_half, tensor);
+  return greater(product - price.idle, 0.0) + (ceil_div(rows, kProductRows) - 1) * product;
+}
 
 }  // namespace
 
 StepCycles persistent_step_cycles(const GpuModel& gpu, const LayerShape& shape, Kernel team,
                                   const PersistentGeometry& geometry, Pass pass, const BlockLayout& block) {
-  const Prices& price = team == Kernel::block ? kBlockPrices : team == Kernel::cluster ? kClusterPrices : kGridPrices;
+  const Prices& price = prices_of(team);
   const RegisterTile tile = register_tile(team, geometry.variant, shape.cell, pass);
   const bool scattering = scatters(team, shape.cell, pass), alone = team == Kernel::block;
   const bool gated = gate_count(shape.cell) > 1;
   const int groups = scattering ? static_cast<int>(shape.hidden / kGroupUnits) : geometry.block_groups;
   const int readers = ceil_div(groups, tile.groups), warps = ceil_div(readers * block.splits, kSchedulers);
-  const int spans = greater(ceil_div(block.depth_spans, block.splits), alone ? tile.spans : 0) + block.input.spans;
-  const int shared_spans = block.shared_spans + block.input.spans;
+  const int spans = greater(ceil_div(block.depth_spans, block.splits), alone ? tile.spans : 0);
+  const int shared_spans = block.shared_spans;
   const int products = ceil_div(geometry.tile_rows, kProductRows), quads = ceil_div(geometry.tile_rows, kQuadRows);
   const int items = ceil_div(block.item_warps, kSchedulers) * (alone ? tile.groups * quads : 1);
 
-  const double fragment_flops = 2.0 * kFragmentBytes / element_bytes(shape) * kProductRows;
-  const double tensor = kSchedulers * warps * spans * tile.fragments * fragment_flops /
-                        flops_per_sm_cycle(gpu, shape.precision, Instruction::warp_mma);
+  const double tensor = tensor_cycles(gpu, shape, warps * spans * tile.fragments);
   // The prices are an H100's, whose products mostly hide behind their loads. Slower tensor cores do not.
   const double beyond_h100 = greater(tensor - 2 * warps * spans * tile.fragments * kH100ProductCycles, 0.0);
   const double loads = warps * (spans * price.operand_span + 2 * shared_spans * tile.fragments * price.shared_half);
@@ -88,7 +115,9 @@ StepCycles persistent_step_cycles(const GpuModel& gpu, const LayerShape& shape, 
                          products * ((shared_spans > 0 ? price.shared_start : 0) + trips * price.trip) +
                          geometry.team_blocks * price.peer +
                          real(geometry.tile_rows * travelling) * price.travelling_byte;
-  return {.busy = products * (loads + price.tensor_share * tensor + beyond_h100) + besides_products,
+  const double input =
+      input_cycles(gpu, shape, team, geometry.tile_rows, warps, tile.fragments, block.input.warp_spans);
+  return {.busy = products * (loads + price.tensor_share * tensor + beyond_h100) + besides_products + input,
           .waiting = waiting};
 }
 

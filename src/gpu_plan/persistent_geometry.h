@@ -20,6 +20,8 @@ inline constexpr int kProductRows = 8;
 /// The depth of two such products, which one 16-byte load in each lane feeds.
 inline constexpr int kSpanBytes = 64;
 inline constexpr int kFragmentBytes = kGroupUnits * kSpanBytes;
+/// A span of a product's rows.
+inline constexpr int kWarpSpanBytes = kProductRows * kSpanBytes;
 /// One fp32 sum for each unit of a warp's items.
 inline constexpr int kPartialBytes = kGroupUnits * kQuadRows * 4;
 /// A grid team's counter has a cache line to itself.
@@ -37,6 +39,22 @@ inline constexpr int kTileVariants = 2;
 /// gates' gradients.
 constexpr bool scatters(Kernel team, Cell cell, Pass pass) {
   return team == Kernel::cluster && gate_count(cell) > 1 && pass == Pass::backward;
+}
+
+/// Twelve warps have no registers to spare for U x.
+constexpr bool can_fuse_input(Kernel team, int variant) { return team == Kernel::block || variant == 0; }
+
+/// A warp's accumulators of one fragment.
+inline constexpr int kHeldBytes = 2 * kPartialBytes;
+
+/// A warp's part of U, and in `block` one turn's terms before that.
+ELMAN_HOST_DEVICE constexpr int warp_input_bytes(Kernel team, int fragments, int spans) {
+  return fragments * (spans * kFragmentBytes + (team == Kernel::block ? kHeldBytes : 0));
+}
+
+/// The sums that a unit gets from the products. `splits_input`: the warps of a cluster or grid add U x to theirs.
+constexpr int unit_sums(Cell cell, Pass pass, bool splits_input) {
+  return pass == Pass::backward ? 1 : splits_input ? slot_count(cell) : gate_count(cell);
 }
 
 /// How many steps' inputs are in shared memory or on their way. A block's step is shorter than a trip to memory.
@@ -94,10 +112,13 @@ ELMAN_HOST_DEVICE constexpr int operand_row_offset(int row, int pitch) {
   return row * pitch + row / kQuadRows * kSpanBytes;
 }
 
-/// For a `block` that multiplies by U itself. Its ring then holds x.
+/// For a team that multiplies by U itself. In place of the ring it has x: in `block` a few turns', laid out as the
+/// operand is, and otherwise each warp's slice of one turn's.
 struct InputLayout {
   int spans = 0;
-  int pitch = 0, bytes = 0;  ///< Of one turn's x, as of the operand.
+  int warp_spans = 0;  ///< The most that a warp has.
+  int pitch = 0;       ///< In `block`.
+  int bytes = 0;       ///< Of x, for one turn or for one warp.
   int matrix_at = 0;
 };
 

@@ -5,6 +5,7 @@
 
 #include "backend/stack_support.h"
 #include "check/survey.h"
+#include "core/gpu_kernels.h"
 #include "support/program.h"
 
 namespace elman::test {
@@ -20,6 +21,9 @@ TEST(CheckCommand, SurveyHasEveryInstanceThatTheDeviceOffers) {
     for (const char* form : {", small tile", ", large tile"}) {
       EXPECT_EQ(subjects.count(kernel == Kernel::plain_step ? name : name + form), kCells.size() * precisions) << name;
     }
+    if (!is_persistent(kernel)) continue;
+    EXPECT_EQ(subjects.count(name + ", small tile with U"), kCells.size() * precisions) << name;
+    EXPECT_EQ(subjects.count(name + ", large tile with U"), kernel == Kernel::block ? kCells.size() * precisions : 0);
   }
 }
 

@@ -27,7 +27,12 @@ constexpr std::array kTraits{
           [](const LayerPlan&, const PersistentGeometry& g) { return g.tile_rows > kProductRows; }},
     Trait{"more tiles than teams",
           [](const LayerPlan& plan, const PersistentGeometry& g) { return plan.shape.rows > g.teams * g.tile_rows; }},
-    Trait{"U in shared memory", [](const LayerPlan&, const PersistentGeometry& g) { return g.fuses_input; }},
+    Trait{"several spans of U for a warp",
+          [](const LayerPlan&, const PersistentGeometry& g) { return g.layout(Pass::forward).input.warp_spans > 1; }},
+    Trait{"warps with none of U",
+          [](const LayerPlan&, const PersistentGeometry& g) {
+            return g.fuses_input && g.layout(Pass::forward).input.spans < g.layout(Pass::forward).splits;
+          }},
     Trait{"a short last block",
           [](const LayerPlan& plan, const PersistentGeometry& g) {
             return plan.shape.hidden < Index{g.team_blocks} * g.block_groups * kGroupUnits;
@@ -46,19 +51,24 @@ bool has_trait(const StackCase& stack_case, const Trait& trait) {
 }
 
 /// Draws ever larger layers until the planner gives one the trait. Some teams never have some traits.
-std::optional<StackCase> find_case(Kernel kernel, Cell cell, const Trait& trait, std::mt19937& random) {
+std::optional<StackCase> find_case(Kernel kernel, Cell cell, bool fuses_input, const Trait& trait,
+                                   std::mt19937& random) {
   const double most_work = full_run() ? 2e8 : 2e7;
   for (Index draw = 0; draw < 300; ++draw) {
     const Index hidden = 20 + static_cast<Index>(random() % (60 + 4 * draw));
     const Index batch = 1 + static_cast<Index>(random() % (Index{4} << random() % 10));
-    if (static_cast<double>(gate_count(cell) * (hidden + 64) * hidden * (batch + 8)) > most_work) continue;
+    const Index input = fuses_input ? 1 + static_cast<Index>(random() % (10 + draw)) : 9;
+    if (static_cast<double>(gate_count(cell) * (hidden + input + 64) * hidden * (batch + 8)) > most_work) continue;
     const StackCase drawn{.description = {.cell = cell,
                                           .precision = kPrecisions.at(1 + random() % 3),
-                                          .input = 9,
+                                          .input = input,
                                           .hidden = hidden,
                                           .recurrent_dropout = 0.2F},
-                          .options = {.kernel = kernel, .variant = static_cast<int>(random() % 2), .shards = 1},
-                          .steps = 4,
+                          .options = {.kernel = kernel,
+                                      .variant = static_cast<int>(random() % 2),
+                                      .fuses_input = fuses_input,
+                                      .shards = 1},
+                          .steps = fuses_input ? 5 : 4,
                           .batch = batch,
                           .ragged = true,
                           .resets = true};
@@ -74,8 +84,10 @@ TEST(StackTeams, EveryWayOfDividingALayerMatchesTheReference) {
   for (const Kernel kernel : {Kernel::block, Kernel::cluster, Kernel::grid}) {
     for (const Trait& trait : kTraits) {
       SCOPED_TRACE(trait.name);
-      for (int repeat = 0; repeat < (full_run() ? 4 : 1); ++repeat) {
-        const std::optional<StackCase> tested = find_case(kernel, kCells.at(turn++ % kCells.size()), trait, random);
+      ++turn;
+      for (int repeat = 0; repeat < (full_run() ? 8 : 2); ++repeat) {
+        const Cell cell = kCells.at((turn + repeat / 2 + repeat % 2) % kCells.size());
+        const std::optional<StackCase> tested = find_case(kernel, cell, repeat % 2 != 0, trait, random);
         if (!tested) continue;
         ++found;
         expect_right(*tested);
@@ -83,7 +95,7 @@ TEST(StackTeams, EveryWayOfDividingALayerMatchesTheReference) {
     }
   }
   RecordProperty("cases", found);
-  EXPECT_GE(found, 4);
+  EXPECT_GE(found, 8);
 }
 
 TEST(StackTeams, LongTilesGoRoundTheirResetsAndBuffers) {
@@ -91,8 +103,12 @@ TEST(StackTeams, LongTilesGoRoundTheirResetsAndBuffers) {
   base.description.bidirectional = true;
   base.options.chunk_steps = base.steps;
   base.ragged = base.resets = true;
-  on_each_kernel_and_cell(base, [](const StackCase& tested) {
-    if (is_persistent(tested.options.kernel)) expect_right(tested);
+  on_each_kernel_and_cell(base, [](StackCase tested) {
+    if (!is_persistent(tested.options.kernel)) return;
+    for (const bool fuses_input : {false, true}) {
+      tested.options.fuses_input = fuses_input;
+      expect_right(tested);
+    }
   });
 }
 

@@ -67,6 +67,21 @@ TEST(LayerPlanner, ChoiceFollowsSizeBatchAndGpu) {
   EXPECT_EQ(chosen("h100", shape_of(Cell::tanh, Precision::fp32, 64, 32)), Kernel::plain_step);
 }
 
+TEST(LayerPlanner, InputTermsStayOnChipAtLargeBatchesAndNarrowInputs) {
+  const auto fuses = [](Cell cell, Index input, Index hidden, Index rows, Kernel kernel) {
+    LayerShape shape = shape_of(cell, Precision::bf16, hidden, rows, kernel);
+    shape.input = input;
+    return plan_layers(known_gpu("h100"), shape).front().fuses_input;
+  };
+  for (const Cell cell : kCells) {
+    for (const Index hidden : {64, 128, 512, 1024}) {
+      EXPECT_TRUE(fuses(cell, hidden, hidden, 4096, Kernel::automatic)) << name_of(cell) << hidden;
+    }
+  }
+  EXPECT_TRUE(fuses(Cell::lstm, 64, 256, 256, Kernel::grid));
+  EXPECT_FALSE(fuses(Cell::lstm, 256, 256, 16, Kernel::automatic));
+}
+
 TEST(LayerPlanner, RefusalNamesTheCauseAndTheRemedy) {
   EXPECT_EQ(refusal("h100", shape_of(Cell::lstm, Precision::bf16, 512, 8, Kernel::block)),
             "the block kernel cannot run lstm at width 512 in bf16 on the NVIDIA H100: W (2.0 MiB) is more than one "
@@ -102,6 +117,8 @@ TEST(LayerPlanner, RandomLayersGetOnlyPlansThatCanLaunch) {
     if (round % 7 == 0) gpu.multiprocessors = 20;
     LayerShape shape = shape_of(kCells.at(random() % 4), round % 2 ? Precision::bf16 : Precision::tf32,
                                 16 * spread_up_to(8), spread_up_to(13));
+    if (round % 4 == 0) shape.fuses_input = true;
+    if (round % 8 < 2) shape.input = 32 * spread_up_to(4);
     shape.side_by_side = static_cast<int>(spread_up_to(3));
     for (const LayerPlan& plan : plan_layers(gpu, shape)) {
       SCOPED_TRACE(plan.summary);

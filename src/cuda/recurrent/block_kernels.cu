@@ -4,7 +4,7 @@
 namespace elman::cuda {
 
 PersistentKernel block_kernel(const Instance& instance) {
-  return select_tensor_core_kernel<PersistentFamily<Kernel::block, kernels::BlockTeam>>(instance);
+  return select_persistent_kernel<Kernel::block, kernels::BlockTeam>(instance);
 }
 
 }  // namespace elman::cuda

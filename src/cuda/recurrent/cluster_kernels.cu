@@ -4,7 +4,7 @@
 namespace elman::cuda {
 
 PersistentKernel cluster_kernel(const Instance& instance) {
-  return select_tensor_core_kernel<PersistentFamily<Kernel::cluster, kernels::ClusterTeam>>(instance);
+  return select_persistent_kernel<Kernel::cluster, kernels::ClusterTeam>(instance);
 }
 
 }  // namespace elman::cuda

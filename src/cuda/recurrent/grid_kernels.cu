@@ -4,7 +4,7 @@
 namespace elman::cuda {
 
 PersistentKernel grid_kernel(const Instance& instance) {
-  return select_tensor_core_kernel<PersistentFamily<Kernel::grid, kernels::GridTeam>>(instance);
+  return select_persistent_kernel<Kernel::grid, kernels::GridTeam>(instance);
 }
 
 }  // namespace elman::cuda

@@ -3,6 +3,7 @@
 // The table of recurrent kernels. Each family is compiled in a file of its own.
 //
 //   block, cluster, grid, fused step   4 cells x (bf16, fp16, tf32) x 2 passes x 2 tiles, each
+//   cluster and grid with U            4 cells x (bf16, fp16, tf32), each
 //   pointwise step                     (4 cells and the projection) x 4 precisions x 2 passes
 
 #include "recurrent/arguments.h"
@@ -14,6 +15,7 @@ struct Instance {
   Precision precision = Precision::fp32;
   Pass pass = Pass::forward;
   int variant = 0;
+  bool fuses_input = false;  ///< Of a persistent kernel.
 };
 
 using PersistentKernel = void (*)(kernels::PersistentArguments);

@@ -51,7 +51,8 @@ void run_persistent(const LayerPlan& plan, Pass pass, const kernels::LayerArgume
   const auto family = plan.kernel == Kernel::block     ? block_kernel
                       : plan.kernel == Kernel::cluster ? cluster_kernel
                                                        : grid_kernel;
-  launch(family({plan.shape.cell, plan.shape.precision, pass, geometry.variant}), shape, arguments, stream);
+  launch(family({plan.shape.cell, plan.shape.precision, pass, geometry.variant, plan.fuses_input}), shape, arguments,
+         stream);
 }
 
 }  // namespace elman::cuda
