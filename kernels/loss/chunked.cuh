@@ -11,8 +11,8 @@ namespace elman::kernels {
 inline constexpr int kStageThreads = 256;
 inline constexpr int kStageRowsPerWarp = 4;
 inline constexpr int kStageRowsPerBlock = kStageThreads / kWarpLanes * kStageRowsPerWarp;
-/// The bias goes into the logits' product as two more columns of the weights, its leading bits and the rest, against
-/// ones beside the hidden values. Read by the row kernel instead, it would be twice the bytes of 16-bit logits.
+/// With many classes, the bias goes into the logits' product as two more columns of the weights, its leading bits and
+/// the rest, against ones beside the hidden values. Read by the row kernel, it is twice the bytes of 16-bit logits.
 inline constexpr int kBiasColumns = 2;
 
 struct StagedOperand {
@@ -26,6 +26,8 @@ struct Staging {
   LossOp op;
   Index first_row = 0;  ///< Of the chunk.
   StagedOperand hidden, weight;
+  bool bias_columns = false;
+  Tensor padded_bias;  ///< For the row kernel. Written, unless it is absent.
   bool round_to_tf32 = false;
   SurveyParts parts;
   LossScaling* scaling = nullptr;  ///< Written, unless it is null.
@@ -75,7 +77,7 @@ ELMAN_DEVICE void stage_rows(const Staging& p, Index block) {
       if (first + i >= operand.to.rows) break;
       float values[4];
       widen(quads[i], type, values);
-      if (room < 4 && p.op.bias) add_bias_columns<kIsHidden>(p.op, first + i, static_cast<int>(room), values);
+      if (room < 4 && p.bias_columns) add_bias_columns<kIsHidden>(p.op, first + i, static_cast<int>(room), values);
       if (p.round_to_tf32) {
         ELMAN_UNROLL
         for (float& value : values) value = ptx::round_to_tf32(value);
@@ -85,30 +87,51 @@ ELMAN_DEVICE void stage_rows(const Staging& p, Index block) {
   }
 }
 
-/// Block 0 finds the scaling, the next blocks stage the chunk's hidden values, and the rest the weights.
+/// A thread of the row kernel loads the biases of a piece of logits a quad at a time. So that a warp's loads are
+/// contiguous, the first quads of all pieces come before the second.
+ELMAN_DEVICE int bias_place(int piece, int quad, int pieces) { return 4 * (quad * pieces + piece); }
+
+ELMAN_DEVICE void stage_bias(const Staging& p) {
+  const int count = static_cast<int>(p.padded_bias.width), per_piece = p.weight.to.type == DType::f32 ? 4 : 8;
+  for (int i = ptx::thread_index(); i < count; i += kStageThreads) {
+    const int place = bias_place(i / per_piece, i % per_piece / 4, count / per_piece) + i % 4;
+    *address_of<float>(p.padded_bias, {0, 0, place}) = i < class_count(p.op) ? p.op.bias[i] : 0;
+  }
+}
+
+/// Block 0 finds the scaling and stages the bias, the next blocks stage the chunk's hidden values, and the rest the
+/// weights.
 ELMAN_KERNEL(kStageThreads, 3) stage_operands(ELMAN_PARAMETER Staging p) {
   if (const Index block = ptx::block_x() - 1; block >= 0) {
     return block < p.hidden.blocks ? stage_rows<true>(p, block) : stage_rows<false>(p, block - p.hidden.blocks);
   }
   if (!p.scaling) return;
+  if (p.padded_bias) stage_bias(p);
   const LossScaling scaling = find_scaling(p.op, p.parts, reinterpret_cast<RowSurvey*>(ptx::shared_memory()));
   if (ptx::thread_index() == 0) *p.scaling = scaling;
 }
 
 inline constexpr int kMostRowThreads = kMostWarps * kWarpLanes;
 inline constexpr int kRowLoadsInFlight = 4;
+/// Rows that need only a warp share a block, since an SM starts blocks slowly and holds few.
+inline constexpr int kShortRowsPerBlock = 4;
 inline constexpr Index kRowSummaryBytes = Index{sizeof(LogitSummary)} * kMostWarps;
 
 struct LogitRows {
   LossOp op;
-  Index first_row = 0;  ///< Of the chunk.
-  Tensor logits;        ///< Its rows are whole 16-byte pieces, and zero past the last class.
-  int kept_pieces = 0;  ///< So many of a row's first pieces wait in shared memory. The others are read twice.
+  Index first_row = 0;          ///< Of the chunk.
+  Tensor logits;                ///< Its rows are whole 16-byte pieces, and zero past the last class.
+  const float* bias = nullptr;  ///< Still to be added to them, as stage_bias left it; or null.
+  int row_threads = 0;          ///< A warp, or else the whole block.
+  int kept_pieces = 0;          ///< So many of a row's first pieces wait in shared memory. The others are read twice.
   const LossScaling* scaling = nullptr;
   double* losses = nullptr;  ///< [op.hidden.rows]
 };
 
-/// One row of logits, in 16-byte pieces that the block's threads take in turn.
+ELMAN_DEVICE int row_in_block(const LogitRows& p) { return p.row_threads == kWarpLanes ? thread_warp() : 0; }
+ELMAN_DEVICE int thread_in_row(const LogitRows& p) { return ptx::thread_index() & (p.row_threads - 1); }
+
+/// One row of logits, in 16-byte pieces that its threads take in turn.
 template <class Format>
 class LogitRow {
  public:
@@ -117,11 +140,11 @@ class LogitRow {
   ELMAN_DEVICE LogitRow(const LogitRows& p, Index row)
       : p_(p),
         pieces_(reinterpret_cast<Words<4>*>(p.logits.at<typename Format::Element>(0, row))),
-        kept_(reinterpret_cast<Words<4>*>(ptx::shared_memory() + kRowSummaryBytes)),
+        kept_(reinterpret_cast<Words<4>*>(ptx::shared_memory() + kRowSummaryBytes) + row_in_block(p) * p.kept_pieces),
         count_(static_cast<int>(p.logits.width / kCount)) {}
 
   ELMAN_DEVICE void clear() const {
-    for (int piece = ptx::thread_index(); piece < count_; piece += ptx::block_threads()) pieces_[piece] = {};
+    for (int piece = thread_in_row(p_); piece < count_; piece += p_.row_threads) pieces_[piece] = {};
   }
 
   /// Of this thread's pieces.
@@ -130,7 +153,7 @@ class LogitRow {
     visit(0, count_, [&](int piece, const Words<4>& bits) {
       if (piece < p_.kept_pieces) kept_[piece] = bits;
       float logits[kCount];
-      unpack<Format>(bits, logits);
+      unpack_biased(piece, bits, logits);
       if (p_.op.smoothing > 0) {
         float sum = 0;
         ELMAN_UNROLL
@@ -147,7 +170,7 @@ class LogitRow {
   ELMAN_DEVICE void overwrite(float largest, const RowGradient& gradient) const {
     const auto write = [&](int piece, const Words<4>& bits) {
       float values[kCount];
-      unpack<Format>(bits, values);
+      unpack_biased(piece, bits, values);
       rule_out_padding(piece, values);
       ELMAN_UNROLL
       for (float& value : values) value = gradient.of(exp_below(value, largest));
@@ -155,18 +178,18 @@ class LogitRow {
     };
     // What was not kept goes first, while it is still in L2.
     visit(p_.kept_pieces, count_, write);
-    for (int piece = ptx::thread_index(); piece < p_.kept_pieces; piece += ptx::block_threads()) {
+    for (int piece = thread_in_row(p_); piece < p_.kept_pieces; piece += p_.row_threads) {
       write(piece, kept_[piece]);
     }
   }
 
  private:
-  /// `first` is a multiple of the block's size, or is `end`.
+  /// `first` is a multiple of the row's threads, or is `end`.
   template <class Visitor>
   ELMAN_DEVICE void visit(int first, int end, Visitor visitor) const {
-    const int threads = ptx::block_threads();
+    const int threads = p_.row_threads;
     ELMAN_NO_UNROLL
-    for (first += ptx::thread_index(); first < end; first += kRowLoadsInFlight * threads) {
+    for (first += thread_in_row(p_); first < end; first += kRowLoadsInFlight * threads) {
       Words<4> loaded[kRowLoadsInFlight] = {};
       ELMAN_UNROLL
       for (int i = 0; i < kRowLoadsInFlight; ++i) {
@@ -176,6 +199,18 @@ class LogitRow {
       for (int i = 0; i < kRowLoadsInFlight; ++i) {
         if (first + i * threads < end) visitor(first + i * threads, loaded[i]);
       }
+    }
+  }
+
+  ELMAN_DEVICE void unpack_biased(int piece, const Words<4>& bits, float (&logits)[kCount]) const {
+    unpack<Format>(bits, logits);
+    if (!p_.bias) return;
+    ELMAN_UNROLL
+    for (int first = 0; first < kCount; first += 4) {
+      float bias[4];
+      load_floats<Fp32>(p_.bias + bias_place(piece, first / 4, count_), bias);
+      ELMAN_UNROLL
+      for (int i = 0; i < 4; ++i) logits[first + i] += bias[i];
     }
   }
 
@@ -192,25 +227,32 @@ class LogitRow {
   int count_;
 };
 
-/// A block finds one row's loss, and overwrites its logits with their lifted gradient if gradients are wanted. No
-/// thread touches another's pieces. Rows go last to first, because the product has left the last ones in L2.
+/// A block or a warp finds one row's loss, and overwrites its logits with their lifted gradient if gradients are
+/// wanted. No thread touches another's pieces. Rows go last to first, because the product has left the last ones in L2.
 template <class Format>
 ELMAN_KERNEL(kMostRowThreads, 1)
 logits_to_gradients(ELMAN_PARAMETER LogitRows p) {
   const LossOp& op = p.op;
-  const Index in_chunk = ptx::grid_x() - 1 - ptx::block_x(), row = p.first_row + in_chunk;
+  const bool by_warp = p.row_threads == kWarpLanes;
+  const Index in_chunk =
+      p.logits.rows - 1 - (Index{ptx::block_x()} * (by_warp ? kShortRowsPerBlock : 1) + row_in_block(p));
+  if (in_chunk < 0) return;
+  const Index row = p.first_row + in_chunk;
   const LogitRow<Format> logits(p, in_chunk);
   const Label label = label_of(op, row);
   const float lift = p.scaling->lift;
   if (!counts(op, label.target)) {
     if (op.d_weight) logits.clear();
-    if (ptx::thread_index() > 0) return;
+    if (thread_in_row(p) > 0) return;
     p.losses[row] = 0;
     return report_ignored_row(op, row);
   }
-  const bool has_target = ptx::thread_index() == label.target / LogitRow<Format>::kCount % ptx::block_threads();
-  const float target_logit = has_target ? load_element(p.logits, in_chunk, label.target) : 0;
-  const LogitSummary summary = block_summary(logits.summarise(), reinterpret_cast<LogitSummary*>(ptx::shared_memory()));
+  const bool has_target = thread_in_row(p) == (label.target / LogitRow<Format>::kCount & (p.row_threads - 1));
+  const float target_logit =
+      has_target ? load_element(p.logits, in_chunk, label.target) + (p.bias ? op.bias[label.target] : 0) : 0;
+  const LogitSummary own = logits.summarise();
+  const LogitSummary summary =
+      by_warp ? warp_summary(own) : block_summary(own, reinterpret_cast<LogitSummary*>(ptx::shared_memory()));
   const Smoothing smoothing(op);
   const RowGradient gradient = row_gradient(smoothing, label.weight * lift, summary);
   if (op.d_weight) logits.overwrite(summary.largest, gradient);

@@ -111,7 +111,28 @@ TEST_P(Loss, TakesEachOptionAloneAndAllTogether) {
                                   {.shape = {.chunk_rows = 32}, .ignored_share = 0.2},
                                   all}) {
     expect_right(sized(71, 48, 21, options));
+    // The chunked form adds the bias elsewhere if there are many classes for the width.
+    if (!on_chip()) expect_right(sized(71, 8, 21, options));
   }
+}
+
+TEST_P(Loss, WithoutGradientsTakesRowsInChunksApartOrOverlapping) {
+  for (const bool strided : {false, true}) {
+    expect_right(
+        sized(71, 48, 21, {.shape = {.chunk_rows = 32}, .ignored_share = 0.2, .gradients = false, .strided = strided}));
+  }
+  const LossCase loss_case = sized(3, 16, 9, {.gradients = false});
+  LossInput data = make_data(loss_case);
+  for (const Index row : {1, 2}) std::ranges::copy(data.hidden.at(0, 0), data.hidden.at(0, row).begin());
+  expect_right(loss_case, data, [](const LossPlan& plan, LossOp op) {
+    op.hidden.row_stride = 0;
+    device().softmax_nll(plan, op, stream());
+  });
+}
+
+TEST_P(Loss, AddsTheBiasToRowsThatTakeAWholeBlock) {
+  if (on_chip() || !thorough()) GTEST_SKIP() << "for the chunked form, and slow";
+  expect_right(sized(2, 2048, 4090, {.smoothing = 0.1F}));
 }
 
 TEST_P(Loss, MatchesTheReferenceOnRandomShapes) {
