@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -14,6 +14,7 @@ from elman.torch._modes import PRECISION_OF
 
 _ALIGNMENT = 256
 _MOST_PLANS = 256
+_CPU = torch.device("cpu")
 _TYPES = {dtype: PRECISIONS[name] for dtype, name in PRECISION_OF.items()}
 
 #: The seven words of an elman_tensor.
@@ -51,6 +52,14 @@ def readable(name: str, tensor: Tensor, device: torch.device) -> Tensor:
     return tensor if tensor.is_contiguous() or tensor.stride(-1) == 1 else tensor.contiguous()
 
 
+def dense_view(shape: Sequence[int], dtype: torch.dtype, batch_first: bool = False) -> tuple[int, ...]:
+    """What `view` gives after the address, for a contiguous tensor of three axes."""
+    outer, inner, width = shape
+    if batch_first:
+        return (_TYPES[dtype], inner, outer, width, width, inner * width)
+    return (_TYPES[dtype], outer, inner, width, inner * width, width)
+
+
 def bucket(size: int) -> int:
     """Rounds up by an eighth at most, so that nearby sizes share a plan."""
     spare = max(size.bit_length() - 4, 0)
@@ -71,12 +80,21 @@ class Engine:
     def __init__(self, device: torch.device, handle: Handle, stream: int, precisions: tuple[str, ...]) -> None:
         self.device, self._stream = device, stream
         self._index = index = device.index
+        self._is_gpu = device.type == "cuda"
         self._precisions = precisions
         self._scratch: Tensor | None = None
         # A GPU's plans own nothing that a captured graph needs, so any can be dropped.
         self.plan: Callable[..., Any] = functools.lru_cache(_MOST_PLANS)(
             lambda kind, *key: _on(index, kind, handle, *key)
         )
+        #: For what follows from a call's exact sizes. A small layer's arithmetic takes less time than working that out.
+        self.prepared: dict[Any, Any] = {}
+
+    def remember(self, key: Any, value: Any) -> Any:
+        if len(self.prepared) >= _MOST_PLANS:
+            self.prepared.clear()
+        self.prepared[key] = value
+        return value
 
     def run(self, function: Callable[..., Any], *arguments: Any) -> None:
         """Calls a function whose last argument is the stream."""
@@ -87,7 +105,7 @@ class Engine:
 
     def memory(self, size: int) -> Tensor:
         """Aligned bytes from PyTorch's allocator."""
-        if self.device.type == "cuda":
+        if self._is_gpu:
             return torch.empty(size, dtype=torch.uint8, device=self.device)
         block = torch.empty(size + _ALIGNMENT, dtype=torch.uint8, device=self.device)
         start = -block.data_ptr() % _ALIGNMENT
@@ -99,7 +117,7 @@ class Engine:
         return memory if memory.data_ptr() % _ALIGNMENT == 0 else self.memory(len(memory)).copy_(memory)
 
     def workspace(self, size: int) -> Tensor:
-        if self.device.type == "cuda":
+        if self._is_gpu:
             return self.memory(size)
         # PyTorch caches no CPU memory, and fresh pages cost more than a small layer's arithmetic.
         if self._scratch is None or self._scratch.numel() < size:
@@ -160,10 +178,11 @@ _this_thread = _ThisThread()
 
 def engine_for(device: torch.device) -> Engine:
     """The one for PyTorch's current stream on a GPU, or its current number of threads on the CPU."""
-    if device.type == "cuda":
+    if device != _CPU and device.type == "cuda":  # The first test is the quicker.
         faults().report()
         return _gpu_engine(device.index, torch._C._cuda_getCurrentRawStream(device.index))
     threads = torch.get_num_threads()
-    if _this_thread.cpu is None or _this_thread.cpu[0] != threads:
-        _this_thread.cpu = (threads, Engine(torch.device("cpu"), open_device("cpu", threads), 0, ("fp32",)))
-    return _this_thread.cpu[1]
+    known = _this_thread.cpu
+    if known is None or known[0] != threads:
+        known = _this_thread.cpu = (threads, Engine(_CPU, open_device("cpu", threads), 0, ("fp32",)))
+    return known[1]

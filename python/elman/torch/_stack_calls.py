@@ -4,13 +4,14 @@ import struct
 from array import array
 from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_float, c_int32, c_int64, c_size_t, c_void_p
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from elman._library import PRECISIONS, Handle, InvalidArgument, Struct, checked, fields, function
 from elman.torch._description import Stack, check_lengths, steps_and_rows
-from elman.torch._engine import ABSENT, Engine, address, bucket, engine_for, faults, readable, view
+from elman.torch._engine import ABSENT, Engine, address, bucket, dense_view, engine_for, faults, readable, view
 
 _CELLS = {"RNN_TANH": 1, "RNN_RELU": 2, "LSTM": 3, "GRU": 4}
 
@@ -69,15 +70,32 @@ class _Plan(Handle):
         self.saved_bytes: int = _saved_bytes(self)
 
 
-def _plan(engine: Engine, stack: Stack, shape: torch.Size, saves: bool) -> _Plan:
-    steps, rows = steps_and_rows(stack, shape)
-    precision = engine.precision(stack.precision)
-    plan: _Plan = engine.plan(_Plan, stack, precision, shape[2], bucket(steps), bucket(rows), saves)
-    return plan
+def _output_shapes(stack: Stack, shape: torch.Size) -> tuple[tuple[int, int, int], ...]:
+    """Of y, h and c."""
+    width, cells = stack.projection or stack.hidden, stack.layers * stack.directions
+    rows = steps_and_rows(stack, shape)[1]
+    return (shape[0], shape[1], stack.directions * width), (cells, rows, width), (cells, rows, stack.hidden)
+
+
+class _Prepared:
+    """What follows from a stack and the shape of its input."""
+
+    def __init__(self, engine: Engine, stack: Stack, shape: torch.Size, saves: bool) -> None:
+        steps, rows = steps_and_rows(stack, shape)
+        precision = engine.precision(stack.precision)
+        self.plan: _Plan = engine.plan(_Plan, stack, precision, shape[2], bucket(steps), bucket(rows), saves)
+        self.shapes = y, h, c = _output_shapes(stack, shape)
+        self.y_words = dense_view(y, stack.dtype, stack.batch_first)
+        self.h_words = dense_view(h, stack.dtype)
+        self.c_words = dense_view(c, stack.dtype) if stack.mode == "LSTM" else ABSENT[1:]
+
+
+def _prepared(engine: Engine, *key: Any) -> _Prepared:
+    return engine.prepared.get(key) or engine.remember(key, _Prepared(engine, *key))  # type: ignore[no-any-return]
 
 
 def saved_bytes(stack: Stack, shape: torch.Size, device: torch.device) -> int:
-    return _plan(engine_for(device), stack, shape, True).saved_bytes
+    return _prepared(engine_for(device), stack, shape, True).plan.saved_bytes
 
 
 def lengths_beside(stack: Stack, x: Tensor, lengths: Tensor) -> Tensor:
@@ -122,14 +140,16 @@ def _views(tensors: Sequence[Tensor]) -> "array[int]":
     return array("q", words)
 
 
+def _new_outputs(
+    stack: Stack, x: Tensor, shapes: Sequence[tuple[int, int, int]]
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    # PyTorch parses separate sizes faster than a tuple, and faster still with no keyword.
+    y = x.new_empty(*shapes[0]) if x.dtype == stack.dtype else x.new_empty(shapes[0], dtype=stack.dtype)
+    return y, y.new_empty(*shapes[1]), y.new_empty(*shapes[2]) if stack.mode == "LSTM" else None
+
+
 def outputs_for(stack: Stack, x: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
-    shape, width, dtype = x.shape, stack.projection or stack.hidden, stack.dtype
-    cells, rows = stack.layers * stack.directions, shape[0 if stack.batch_first else 1]
-    return (
-        x.new_empty((shape[0], shape[1], stack.directions * width), dtype=dtype),
-        x.new_empty((cells, rows, width), dtype=dtype),
-        x.new_empty((cells, rows, stack.hidden), dtype=dtype) if stack.mode == "LSTM" else None,
-    )
+    return _new_outputs(stack, x, _output_shapes(stack, x.shape))
 
 
 def forward(
@@ -150,8 +170,9 @@ def forward(
     c0 = None if c0 is None else readable("the cell state", c0, device)
     weights = [readable("a weight", weight, device) for weight in weights]
     random = None if random is None else random.clone()  # The engine advances it.
-    plan = _plan(engine, stack, x.shape, saves)
-    y, h, c = outputs_for(stack, x)
+    prepared = _prepared(engine, stack, x.shape, saves)
+    plan = prepared.plan
+    y, h, c = _new_outputs(stack, x, prepared.shapes)
     saved = engine.memory(plan.saved_bytes) if saves else None
     workspace, weight_views = engine.workspace(plan.workspace_bytes), _views(weights)
     run = _RUN.pack(
@@ -160,9 +181,12 @@ def forward(
         len(weights),
         *view(h0),
         *view(c0),
-        *view(y, stack.batch_first),
-        *view(h),
-        *view(c),
+        y.data_ptr(),
+        *prepared.y_words,
+        h.data_ptr(),
+        *prepared.h_words,
+        address(c),
+        *prepared.c_words,
         0,
     )
     engine.run(_forward, plan, run)
@@ -191,7 +215,7 @@ def backward(
     assert inputs[0] is not None
     x = readable("the input", inputs[0], device)
     d_y, d_h, d_c = [None if each is None else readable("a gradient", each, device) for each in d_outputs]
-    plan = _plan(engine, stack, x.shape, True)
+    plan = _prepared(engine, stack, x.shape, True).plan
     results = gradients_for(inputs, wanted)
     d_weights = [each for each in results[3:] if each is not None]
     saved, workspace, weight_views = engine.aligned(saved), engine.workspace(plan.workspace_bytes), _views(d_weights)
