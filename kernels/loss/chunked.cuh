@@ -179,7 +179,7 @@ class LogitRow {
     // What was not kept goes first, while it is still in L2.
     visit(p_.kept_pieces, count_, write);
     for (int piece = thread_in_row(p_); piece < p_.kept_pieces; piece += p_.row_threads) {
-      write(piece, kept_[piece]);
+      write(piece, load<Words<4>>(kept_ + piece));
     }
   }
 
