@@ -89,7 +89,7 @@ class FusedStep {
       item.load(step_, corner_.first_row + row, corner_.first_unit + unit,
                 row < end ? load<RowStatus>(status_at(row)) : RowStatus());
     };
-    int first = own_rows(0) + ptx::thread_index() / kAcross;
+    int first = own_rows(0) + item_row<kAcross>();
     ELMAN_UNROLL
     for (int i = 0; i < kInFlight; ++i) load_item(items[i], first + i * kDown);
     // A finished item starts its successor's loads at once, so that they run during the other items' arithmetic.
@@ -113,6 +113,13 @@ class FusedStep {
 
   /// Where the block's share of the tile's rows starts (0) or ends (1).
   ELMAN_DEVICE int own_rows(int end) const { return (corner_.split + end) * corner_.rows >> split_bits(); }
+
+  /// Eight lanes share a pass over the banks. If they span two rows, those must be two apart for kPitch to part them.
+  template <int kAcross>
+  static ELMAN_DEVICE int item_row() {
+    const int row = ptx::thread_index() / kAcross;
+    return kAcross < 8 ? (row & ~3) | (row & 1) << 1 | (row & 2) >> 1 : row;
+  }
 
   ELMAN_DEVICE bool has_items(int unit) const { return ptx::thread_index() < Shape::kThreads && unit < corner_.units; }
 
