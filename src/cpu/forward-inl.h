@@ -133,16 +133,31 @@ class ForwardLoop : Block<LayerForwardOp> {
     }
   }
 
+  void find_terms(Rows positions, Range columns, float* to) const {
+    const Index width = kGates * columns.size();
+    if (weights.input.width > 0) {
+      const Product input = by_gates(op.input, weights.input, columns);
+      for_each_tile_of_panel(positions, kGates, [&](Rows tile_rows) {
+        multiply(input, tile_rows, {to, width});
+        to += std::ssize(tile_rows) * width;
+      });
+      return;
+    }
+    // The plan left the product to the stack.
+    for (const Index position : positions) {
+      for (int gate = 0; gate < kGates; ++gate) {
+        to = std::copy_n(op.input.at<float>(0, position) + gate * hidden + columns.begin, columns.size(), to);
+      }
+    }
+  }
+
   /// Finds the panel's U x for `positions`, which may be none, and then takes its units through the step.
   void run_panel(Rows positions, Rows live_now, Range columns) const {
     // Terms that last for only one step all go to one place, which stays in L1.
     const Index first_column = turns_together_ == 1 ? units.begin : columns.begin, width = kGates * columns.size();
     float* const terms = terms_ + first_column * kGates * turns_together_ * rows.size();
-    const Product input = by_gates(op.input, weights.input, columns),
-                  state = by_gates(fed_, weights.recurrent, columns);
-    for_each_tile_of_panel(positions, kGates, [&](Rows tile_rows) {
-      multiply(input, tile_rows, {terms + (tile_rows.data() - positions.data()) * width, width});
-    });
+    find_terms(positions, columns, terms);
+    const Product state = by_gates(fed_, weights.recurrent, columns);
     const float* from_input = terms + terms_used_ * width;
     const Places at = places_at(columns.begin);
     const Index count = kGates > 1 ? kLine : columns.size();

@@ -21,6 +21,14 @@ Index weight_count(const LayerShape& shape) {
   return gate_width(shape) * (shape.output + shape.input) + (shape.projected ? shape.output * shape.hidden : 0);
 }
 
+/// Packing a U that is larger than the cache costs as much as multiplying some tens of rows by it. A single step still
+/// does, since its caller can keep the packed weights for the next.
+bool packing_input_pays(const LayerShape& shape) {
+  constexpr Index kFewestRows = 128;
+  return gate_width(shape) * shape.input < kCachedWeights || shape.steps * shape.rows >= kFewestRows ||
+         shape.steps == 1;
+}
+
 /// An estimate of the cycles for a step, on one of so many `slices` of the units: arithmetic or reading the weights,
 /// whichever is slower.
 Index step_cycles(const LayerShape& shape, Index steps, Index rows, int slices = 1) {
@@ -92,7 +100,8 @@ PackedWeights::PackedWeights(const LayerPlan& plan, Pass pass, void* memory) {
   };
   recurrent = place(static_cast<float*>(memory), gate_width(shape), shape.output, shape.output_padding);
   projection = shape.projected ? place(recurrent.end(), shape.output, shape.hidden) : PackedMatrix{recurrent.end()};
-  if (pass == Pass::forward) input = place(projection.end(), gate_width(shape), shape.input, shape.input_padding);
+  if (plan.fuses_input && pass == Pass::forward)
+    input = place(projection.end(), gate_width(shape), shape.input, shape.input_padding);
 }
 
 LayerPlan plan_layer(const LayerShape& shape, int threads) {
@@ -102,8 +111,8 @@ LayerPlan plan_layer(const LayerShape& shape, int threads) {
          name_of(shape.kernel));
   }
   LayerPlan plan{.shape = shape};
-  plan.fuses_input = true;
-  plan.packed_bytes = weight_count(shape) * kFloatBytes;
+  plan.fuses_input = packing_input_pays(shape);
+  plan.packed_bytes = (weight_count(shape) - (plan.fuses_input ? 0 : gate_width(shape) * shape.input)) * kFloatBytes;
   plan.backward_reads_y = saved_count(shape.cell) == 0;
   plan.saved_row_bytes = shape.training ? saved_count(shape.cell) * shape.hidden * kFloatBytes : 0;
   const Index teams = lesser<Index>(threads, shape.rows), blocks = ceil_div(shape.rows, kBlockRows) + teams;

@@ -172,6 +172,21 @@ TEST(Threads, ShareOutRowsOrUnits) {
   cpu.expect_right(check::LossCase{.shape = {.width = 64, .classes = 700}, .rows = 600, .ignored_share = 0.1});
 }
 
+TEST(TimeLoop, LeavesALargeUUnpackedForFewRows) {
+  Cpu cpu(2);
+  for (const Cell cell : kCells) {
+    for (const Index steps : {19, 43}) {
+      const StackCase tested{
+          .description = {.cell = cell, .input = 3300 / gate_count(cell), .hidden = 75, .bidirectional = true},
+          .steps = steps,
+          .batch = 3,
+          .ragged = true};
+      EXPECT_EQ(Stack(cpu.backend(), tested.planned()).layers().front().fuses_input, steps == 43) << describe(tested);
+      cpu.expect_right(tested);
+    }
+  }
+}
+
 TEST(Threads, LeaveTheCallersFloatingPointModeAlone) {
   Cpu(2).expect_right(StackCase{.description = {.input = 64, .hidden = 64}, .steps = 20, .batch = 32});
   const volatile float smallest = std::numeric_limits<float>::min();
