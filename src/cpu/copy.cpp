@@ -72,7 +72,7 @@ void copy(const CopyOp& op, int threads) {
     }
   };
   const Index steps = op.to.steps, rows = op.to.rows;
-  run_team(threads_worth(threads, steps * rows * (drops ? 4 * op.to.width : op.to.width / 2)), [&](const Team& team) {
+  run_team(threads_worth(threads, steps * rows * op.to.width * (drops ? 4 : 1)), [&](const Team& team) {
     // A long sequence is shared out by rows, as the time loop does it, so that its lines stay with their cores.
     if (steps > rows && rows >= 2 * Index{team.size}) {
       const Range mine = team.share(rows);
