@@ -25,6 +25,8 @@ class ItemBase {
     ELMAN_UNROLL
     for (int quad = 0; quad < kQuads; ++quad) {
       // The eight lanes of a row take four turns each. Forward resets the state that it feeds to the next turn.
+      // The first bit is lane_unit() / 2, taken from the seat: kept on its own, it costs a register and spills on
+      // sm_80.
       const Index length = present(quad) ? timeline.length(row_of(quad)) : 0;
       Word marks = 0;
       ELMAN_NO_UNROLL

@@ -17,22 +17,24 @@ constexpr Index kCachedWeights = (Index{1} << 20) / kFloatBytes;
 
 Index gate_width(const LayerShape& shape) { return gate_count(shape.cell) * shape.hidden; }
 
+Index input_weight_count(const LayerShape& shape) { return gate_width(shape) * shape.input; }
+
 Index weight_count(const LayerShape& shape) {
-  return gate_width(shape) * (shape.output + shape.input) + (shape.projected ? shape.output * shape.hidden : 0);
+  return gate_width(shape) * shape.output + input_weight_count(shape) +
+         (shape.projected ? shape.output * shape.hidden : 0);
 }
 
 /// Packing a U that is larger than the cache costs as much as multiplying some tens of rows by it. A single step still
 /// does, since its caller can keep the packed weights for the next.
 bool packing_input_pays(const LayerShape& shape) {
   constexpr Index kFewestRows = 128;
-  return gate_width(shape) * shape.input < kCachedWeights || shape.steps * shape.rows >= kFewestRows ||
-         shape.steps == 1;
+  return input_weight_count(shape) < kCachedWeights || shape.steps * shape.rows >= kFewestRows || shape.steps == 1;
 }
 
 /// An estimate of the cycles for a step, on one of so many `slices` of the units: arithmetic or reading the weights,
 /// whichever is slower.
 Index step_cycles(const LayerShape& shape, Index steps, Index rows, int slices = 1) {
-  const Index weights = weight_count(shape) / slices, of_input = gate_width(shape) * shape.input / slices;
+  const Index weights = weight_count(shape) / slices, of_input = input_weight_count(shape) / slices;
   const Index read = weights - of_input + of_input / turns_together(steps, rows);
   return greater(weights * rows / 28, read / (read <= kCachedWeights ? 8 : 3)) + 40 * rows;
 }
@@ -112,7 +114,7 @@ LayerPlan plan_layer(const LayerShape& shape, int threads) {
   }
   LayerPlan plan{.shape = shape};
   plan.fuses_input = packing_input_pays(shape);
-  plan.packed_bytes = (weight_count(shape) - (plan.fuses_input ? 0 : gate_width(shape) * shape.input)) * kFloatBytes;
+  plan.packed_bytes = (weight_count(shape) - (plan.fuses_input ? 0 : input_weight_count(shape))) * kFloatBytes;
   plan.backward_reads_y = saved_count(shape.cell) == 0;
   plan.saved_row_bytes = shape.training ? saved_count(shape.cell) * shape.hidden * kFloatBytes : 0;
   const Index teams = lesser<Index>(threads, shape.rows), blocks = ceil_div(shape.rows, kBlockRows) + teams;

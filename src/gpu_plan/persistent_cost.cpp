@@ -96,14 +96,14 @@ StepCycles persistent_step_cycles(const GpuModel& gpu, const LayerShape& shape, 
   const int groups = scattering ? static_cast<int>(shape.hidden / kGroupUnits) : geometry.block_groups;
   const int readers = ceil_div(groups, tile.groups), warps = ceil_div(readers * block.splits, kSchedulers);
   const int spans = greater(ceil_div(block.depth_spans, block.splits), alone ? tile.spans : 0);
-  const int shared_spans = block.shared_spans;
   const int products = ceil_div(geometry.tile_rows, kProductRows), quads = ceil_div(geometry.tile_rows, kQuadRows);
   const int items = ceil_div(block.item_warps, kSchedulers) * (alone ? tile.groups * quads : 1);
 
   const double tensor = tensor_cycles(gpu, shape, warps * spans * tile.fragments);
   // The prices are an H100's, whose products mostly hide behind their loads. Slower tensor cores do not.
   const double beyond_h100 = greater(tensor - 2 * warps * spans * tile.fragments * kH100ProductCycles, 0.0);
-  const double loads = warps * (spans * price.operand_span + 2 * shared_spans * tile.fragments * price.shared_half);
+  const double loads =
+      warps * (spans * price.operand_span + 2 * block.shared_spans * tile.fragments * price.shared_half);
   const double trips = team == Kernel::grid ? ceil_div(spans, spans_in_flight(team, tile)) : 0;
   const Index travelling = team == Kernel::grid ? Index{readers} * block.depth_spans * kSpanBytes
                                                 : shape.hidden * (scattering ? 4 : element_bytes(shape));
@@ -112,7 +112,7 @@ StepCycles persistent_step_cycles(const GpuModel& gpu, const LayerShape& shape, 
                                   geometry.tile_rows * geometry.block_groups * (gated ? 4 : 1.5) * price.row_access +
                                   warps * quads * tile.fragments * price.partial_store + block.warps * price.warp;
   const double waiting = price.step + (products - 1) * price.further_product +
-                         products * ((shared_spans > 0 ? price.shared_start : 0) + trips * price.trip) +
+                         products * ((block.shared_spans > 0 ? price.shared_start : 0) + trips * price.trip) +
                          geometry.team_blocks * price.peer +
                          real(geometry.tile_rows * travelling) * price.travelling_byte;
   const double input =
