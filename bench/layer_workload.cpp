@@ -77,7 +77,7 @@ class LayerContender final : public Contender {
       if (pass == Pass::forward ? !plan_.packs_forward : !plan_.shape.training) continue;
       packed_.at(static_cast<std::size_t>(pass)) = backend.allocate(plan_.packed_bytes);
       std::vector<CopyOp> copies;
-      backend.pack_layer(plan_, pass, weights(pass), copies);
+      backend.pack_layer(plan_, pass, weights(pass), copies, problem.device.stream());
       backend.copy(copies, problem.device.stream());
     }
     problem.device.stream().synchronize();

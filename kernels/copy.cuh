@@ -14,13 +14,13 @@ inline constexpr int kCopyPiecesPerThread = 4;
 
 struct CopyJob {
   CopyOp op;  ///< An absent input is the default Tensor, which contains nothing.
-  Walk walk;  ///< Over `op.to`, by a block's worth of pieces.
-  int piece = 1;
+  Walk walk;  ///< Over `op.to`, with all its groups' columns side by side, by a block's worth of pieces.
 };
 
 struct CopyBatch {
   static constexpr int kMostJobs = 13;
   int end_blocks[kMostJobs] = {};  ///< Job j has the blocks from end_blocks[j - 1] up to end_blocks[j].
+  int pieces[kMostJobs] = {};
   CopyJob jobs[kMostJobs];
 };
 static_assert(sizeof(CopyBatch) <= 4096, "the most that every GPU takes as a kernel's parameter");
@@ -38,12 +38,25 @@ ELMAN_DEVICE float factor_of(const KeepFactors& keep, Index column) {
   return (kept >> (column & 3) & 1) != 0 ? factor : 0;
 }
 
+/// A position in one of a copy's groups.
+struct GroupPosition : Position {
+  int group = 0;
+};
+
+template <bool kRearranges>
+ELMAN_DEVICE GroupPosition in_group(const CopyOp& op, const Position& at) {
+  if (!kRearranges || op.groups.count == 1) return {at};
+  const Word group = static_cast<Word>(at.column) / static_cast<Word>(op.to.width);
+  return {{at.step, at.row, at.column - group * op.to.width}, static_cast<int>(group)};
+}
+
 template <int kCount>
-ELMAN_DEVICE void apply_dropout(const CopyOp& op, RandomState random, const Position& at, float (&values)[kCount]) {
+ELMAN_DEVICE void apply_dropout(const CopyOp& op, RandomState random, const GroupPosition& at,
+                                float (&values)[kCount]) {
   ELMAN_UNROLL
   for (int first = 0; first < kCount; first += 4) {
-    const KeepFactors keep =
-        keep_factors(op.dropout, random, op.first_step + at.step, op.first_row + at.row, (at.column + first) >> 2);
+    const KeepFactors keep = keep_factors(of_group(op.dropout, at.group), random, op.first_step + at.step,
+                                          op.first_row + at.row, (at.column + first) >> 2);
     ELMAN_UNROLL
     for (int i = 0; i < lesser(kCount, 4); ++i) {
       const float factor = kCount == 1 ? factor_of(keep, at.column) : keep.of[i];
@@ -54,7 +67,7 @@ ELMAN_DEVICE void apply_dropout(const CopyOp& op, RandomState random, const Posi
 
 /// What a piece that is not padding becomes. `at` is its place in the caller's batch.
 template <int kCount>
-ELMAN_DEVICE void combine(const CopyOp& op, RandomState random, const Position& at, const Piece<kCount>& from,
+ELMAN_DEVICE void combine(const CopyOp& op, RandomState random, const GroupPosition& at, const Piece<kCount>& from,
                           const Piece<kCount>& addend, float (&values)[kCount]) {
   if (op.from) {
     widen(from, op.from.type, values);
@@ -72,8 +85,10 @@ ELMAN_DEVICE void combine(const CopyOp& op, RandomState random, const Position& 
 
 /// Where an element of the copy lies in the views of one side.
 template <bool kRearranges>
-ELMAN_DEVICE Position placed(const CopyOp& op, CopySide side, const Position& at) {
-  return {at.step, kRearranges ? op.place_of(side, at.step, at.row) : at.row, at.column};
+ELMAN_DEVICE Position placed(const CopyOp& op, CopySide side, const GroupPosition& at) {
+  if (!kRearranges) return at;
+  const int pitch = side == CopySide::from ? op.groups.from_pitch : op.groups.to_pitch;
+  return {at.step, op.place_of(side, at.step, at.row), at.column + at.group * pitch};
 }
 
 /// A thread starts all its loads before it uses any, lengths included, so a block waits for memory once. Only a copy
@@ -87,26 +102,29 @@ ELMAN_DEVICE void copy_tile(const CopyJob& job, int tile) {
 
   Piece<kCount> from[kCopyPiecesPerThread], addend[kCopyPiecesPerThread];
   std::int32_t lengths[kCopyPiecesPerThread] = {};
-  Position at = start;
+  Position walked = start;
   ELMAN_UNROLL
-  for (int p = 0; p < kCopyPiecesPerThread; ++p, job.walk.advance(at)) {
+  for (int p = 0; p < kCopyPiecesPerThread; ++p, job.walk.advance(walked)) {
+    const GroupPosition at = in_group<kRearranges>(op, walked);
     if (at.step >= op.to.steps) break;
     if (op.lengths) lengths[p] = op.lengths[at.row];
     if (kRearranges && op.lengths && op.first_step + at.step >= lengths[p]) continue;
-    if (contains(op.from, at)) from[p] = load_piece<kCount>(op.from, placed<kRearranges>(op, CopySide::from, at));
+    if (contains(op.from, at) && at.group < op.groups.from_count)
+      from[p] = load_piece<kCount>(op.from, placed<kRearranges>(op, CopySide::from, at));
     if (op.addend && contains(op.addend, at)) {
       addend[p] = load_piece<kCount>(op.addend, placed<kRearranges>(op, CopySide::to, at));
     }
   }
 
-  at = start;
+  walked = start;
   ELMAN_UNROLL
-  for (int p = 0; p < kCopyPiecesPerThread; ++p, job.walk.advance(at)) {
+  for (int p = 0; p < kCopyPiecesPerThread; ++p, job.walk.advance(walked)) {
+    const GroupPosition at = in_group<kRearranges>(op, walked);
     if (at.step >= op.to.steps) break;
     float values[kCount] = {};
     if (!op.lengths || op.first_step + at.step < lengths[p]) {
-      combine(op, random, {at.step, kRearranges ? op.callers_row(at.row) : at.row, at.column}, from[p], addend[p],
-              values);
+      combine(op, random, {{at.step, kRearranges ? op.callers_row(at.row) : at.row, at.column}, at.group}, from[p],
+              addend[p], values);
     } else if (kRearranges && !op.writes_padding()) {
       continue;
     }
@@ -150,9 +168,9 @@ ELMAN_DEVICE void copy_part_of(const CopyBatch& batch) {
   const int tile = ptx::block_x() - first_block;
   if (job.op.transposes) {
     transpose_square(job.op, tile);
-  } else if (job.piece == 8) {
+  } else if (batch.pieces[index] == 8) {
     copy_tile<8, kRearranges>(job, tile);
-  } else if (job.piece == 4) {
+  } else if (batch.pieces[index] == 4) {
     copy_tile<4, kRearranges>(job, tile);
   } else {
     copy_tile<1, kRearranges>(job, tile);
@@ -160,7 +178,7 @@ ELMAN_DEVICE void copy_part_of(const CopyBatch& batch) {
 }
 
 ELMAN_KERNEL(kCopyThreads, 5) copy_tensors(ELMAN_PARAMETER CopyBatch batch) { copy_part_of<false>(batch); }
-/// For a batch in which some copy has an order or step starts.
+/// For a batch in which some copy has an order, step starts or groups.
 ELMAN_KERNEL(kCopyThreads, 4) rearrange_tensors(ELMAN_PARAMETER CopyBatch batch) { copy_part_of<true>(batch); }
 
 }  // namespace elman::kernels

@@ -177,6 +177,10 @@ ELMAN_DEVICE float fast_log2(float value) {
   asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(value));
   return value;
 }
+ELMAN_DEVICE float fast_inverse_root(float value) {
+  asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
 ELMAN_DEVICE float fast_reciprocal(float value) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
   return value;

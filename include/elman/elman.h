@@ -66,7 +66,9 @@ ELMAN_API void elman_release_threads(void);
 
 /// The first four follow PyTorch and cuDNN: gate order (i, f, g, o) and (r, z, n), reset after the product, two biases.
 /// The leaky cell is h += sigmoid(p) (tanh a - h), with one gate a, and a parameter p for each unit.
-enum { ELMAN_TANH = 1, ELMAN_RELU = 2, ELMAN_LSTM = 3, ELMAN_GRU = 4, ELMAN_LEAKY = 5 };
+/// The sLSTM has the gates (i, f, z, o): c = sigmoid(f) c + exp(i) tanh z, n = sigmoid(f) n + exp(i), and
+/// h = sigmoid(o) c / n. Its states are (h, c, n, m), where c and n are held divided by exp(m).
+enum { ELMAN_TANH = 1, ELMAN_RELU = 2, ELMAN_LSTM = 3, ELMAN_GRU = 4, ELMAN_LEAKY = 5, ELMAN_SLSTM = 6 };
 
 /// As a precision: what matrix products read; sums and the LSTM's cell state are always fp32. The CPU has only fp32,
 /// and bf16 and tf32 need sm_80. As a tensor's type: how elements are stored, which is never tf32.
@@ -131,7 +133,7 @@ enum {
   ELMAN_KERNEL_TUNE = 5
 };
 
-/// L recurrent layers in D directions. Below, G is 4 for the LSTM, 3 for the GRU and 1 for the others; R is
+/// L recurrent layers in D directions. Below, G is 4 for the LSTM and sLSTM, 3 for the GRU and 1 for the others; R is
 /// `projection` if there is one, and else H.
 typedef struct elman_stack elman_stack;
 
@@ -172,6 +174,18 @@ typedef struct elman_stack_description {
   /// If not zero, a long sequence in a small batch runs as chunks side by side, and in sequence if the network turns
   /// out not to forget. Results keep to the precision's limit, with other last bits.
   int64_t parallel_time;
+  /// N, which divides H; zero is one. Each layer is then N recurrences of H / N units, as heads or an ensemble are: a
+  /// unit's weight_hh reaches only its own group. The rows of all weights and biases go by group and then by gate, and
+  /// weight_hh is [G H, H / N]. In y and the states the groups lie side by side. Not with `projection`.
+  int64_t groups;
+  /// If not zero, the first layer has no weight_ih and no bias_ih: x is its U x + b, with a column for each row that
+  /// weight_ih would have, direction after direction. So `input` is D G H.
+  int32_t gate_inputs;
+  /// If not zero, an LSTM or a GRU normalises U x and W h, each over a group's G H / N values, before their biases. An
+  /// LSTM's output is sigmoid(o) tanh(LN(c)). For each group, unit_parameters has the gains of U x, those of W h, and
+  /// for the LSTM those of c and then c's bias: K is 10 or 6. Gate inputs are taken as they are, without their gains.
+  int32_t layer_norm;
+  double cell_clip;  ///< If not zero, an LSTM's c is clamped to this size. No gradient passes where it was.
 } elman_stack_description;
 
 enum {

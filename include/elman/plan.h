@@ -85,6 +85,10 @@ struct StackDescription {
   bool fp32_weights = false;
   std::int64_t max_real_steps = 0;
   bool parallel_time = false;
+  std::int64_t groups = 1;
+  bool gate_inputs = false;
+  bool layer_norm = false;
+  double cell_clip = 0;
 };
 
 /// These are C's structs. Zero them, as `{}` and designated initialisers do; their `size` is set for you.
@@ -119,6 +123,10 @@ class Stack : public detail::Owner<elman_stack, elman_stack_destroy> {
     fields.fp32_weights = description.fp32_weights ? 1 : 0;
     fields.max_real_steps = description.max_real_steps;
     fields.parallel_time = description.parallel_time ? 1 : 0;
+    fields.groups = description.groups;
+    fields.gate_inputs = description.gate_inputs ? 1 : 0;
+    fields.layer_norm = description.layer_norm ? 1 : 0;
+    fields.cell_clip = description.cell_clip;
     own(elman_stack_create, device.get(), &fields);
   }
 

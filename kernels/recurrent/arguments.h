@@ -38,6 +38,9 @@ struct LayerArguments {
   /// These have all steps, in a step kernel too. Going backward, `step_states` are their gradients.
   StepStates reset_states, d_reset_states, step_states;
   bool exchanges_states = false;  ///< Any of those is present.
+  float cell_clip = 0;
+  int group_units = 0, real_units = 0;  ///< A group's, with and without padding.
+  float unit_share = 0;                 ///< One over the second.
 };
 
 /// A matrix or a vector that may be the caller's own, and so in fp32 or in the storage type. If absent, it reads as
@@ -75,6 +78,8 @@ struct PersistentArguments {
   const std::byte* input_matrix = nullptr;  ///< U, if the layer's input is x.
   BlockLayout block;
   int team_blocks = 0, block_bands = 0, tile_rows = 0;
+  int team_units = 0;
+  int bundle_rows = 1;  ///< So many rows of the launch's blocks have the same bundle. Only in `grid` are there several.
   std::byte* counters = nullptr;  ///< In `grid`, kCounterBytes for each team.
   std::byte* exchange = nullptr;  ///< In `grid`, kGridBuffers operand buffers for each team and copy.
   int copies = 1;                 ///< See PersistentGeometry.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "recurrent/block_norms.cuh"
 #include "recurrent/item_base.cuh"
 
 namespace elman::kernels {
@@ -19,9 +20,11 @@ class BackwardItems : ItemBase<Config> {
   using Base::first_item_, Base::kBandBytes, Base::kBands, Base::kQuads, Base::layer_, Base::states_;
   static_assert(sizeof(Pair) + Saved::kBytes == Config::kRingItemBytes);
 
-  /// The pre-activations that W does not feed: U's part of each split gate, and then the unit parameters.
+  /// The pre-activations that W does not feed: U's part of each split gate, and then the unit parameters. Behind a norm
+  /// it feeds none, and the gains of U x are left to the engine.
   static constexpr int kWithoutW = Cell::kPreactivations - Cell::kGates;
   static ELMAN_DEVICE int unfed(int which) {
+    if (Cell::kNormalises) return which < Cell::kSums ? which : which + Cell::kGates;
     return which + (which < Cell::kSplitGates ? Cell::kJoinedGates : Cell::kGates);
   }
 
@@ -96,14 +99,18 @@ class BackwardItems : ItemBase<Config> {
       this->apply_reset(iteration, quad, band);
 
       const bool active = this->active(quad);
-      float d_preactivations[2][Cell::kPreactivations];
+      float d_preactivations[2][Cell::kGradients];
+      typename Cell::State earlier[2] = {d[0], d[1]};
       ELMAN_UNROLL
       for (int unit = 0; unit < 2; ++unit) {
-        typename Cell::State earlier = d[unit];
-        earlier.of[kH] += incoming.d_y[quad][band][unit];
-        Cell::backward(incoming.slopes[quad][band][unit], earlier, d_preactivations[unit]);
-        if (active) d[unit] = earlier;
+        earlier[unit].of[kH] += incoming.d_y[quad][band][unit];
+        if constexpr (!Cell::kNormalises)
+          Cell::backward(incoming.slopes[quad][band][unit], earlier[unit], d_preactivations[unit]);
       }
+      if constexpr (Cell::kNormalises) {
+        BlockNorms<Config>(this->arguments_).backward(incoming.slopes[quad][band], earlier, d_preactivations);
+      }
+      if (active) d[0] = earlier[0], d[1] = earlier[1];
       const auto packed = [&](int which) {
         const float pair[2] = {d_preactivations[0][which], d_preactivations[1][which]};
         return active ? pack_operand<Format>(pair) : Pair{};
@@ -112,7 +119,7 @@ class BackwardItems : ItemBase<Config> {
       for (int i = 0; i < kWithoutW; ++i) outgoing.unfed[quad][band][i] = packed(unfed(i));
       ELMAN_UNROLL
       for (int gate = 0; gate < Cell::kGates; ++gate) {
-        outgoing.operands[quad][band][gate] = packed(Cell::preactivation_of_recurrent(gate));
+        outgoing.operands[quad][band][gate] = packed(Cell::gradient_of_product(gate));
       }
     });
   }
@@ -246,7 +253,7 @@ class BackwardItems : ItemBase<Config> {
       for (int i = 0; i < kWithoutW; ++i) store_one(unfed(i), outgoing.unfed[quad][band][i]);
       ELMAN_UNROLL
       for (int gate = 0; gate < Cell::kGates; ++gate) {
-        store_one(Cell::preactivation_of_recurrent(gate), outgoing.operands[quad][band][gate]);
+        store_one(Cell::gradient_of_product(gate), outgoing.operands[quad][band][gate]);
       }
     });
   }

@@ -15,9 +15,10 @@ class BlockTeam {
  public:
   ELMAN_DEVICE BlockTeam(const PersistentArguments& arguments, int warp)
       : arguments_(arguments),
-        unit_(in_register<Config>(warp * Config::kBands * kBandUnits + lane_unit())),
-        gate_bytes_(in_register<Config>(arguments.layer.hidden * Config::kUnitBytes)),
-        own_pair_(in_register<Config>(operand_row(arguments.block, lane_row()) + unit_ * Config::kUnitBytes)),
+        unit_(in_register<Config>(first_team_unit(arguments) + unit_in_bundle(warp))),
+        gate_bytes_(in_register<Config>(arguments.team_units * Config::kUnitBytes)),
+        own_pair_(
+            in_register<Config>(operand_row(arguments.block, lane_row()) + unit_in_bundle(warp) * Config::kUnitBytes)),
         own_operand_(in_register<Config>(operand_row(arguments.block, lane_operand_row()) + lane_depth_bytes())) {
     matrix_.load_from(arguments.block, warp, arguments.block.depth_spans,
                       rows_of_w<Config>(arguments, unit_ - lane_unit(), 0));
@@ -56,6 +57,9 @@ class BlockTeam {
     if constexpr (Config::kHalves) {
       matrix_.mend(products_, own_operand_ + buffer_, [&] { return rows_of_w<Config>(arguments_, uniform(unit_), 0); });
     }
+    if constexpr (Config::kKeepsGroupsApart && kQuads == 1) {
+      if (arguments_.layer.group_units < kLeastBundleUnits) keep_groups_apart();
+    }
     buffer_ ^= arguments_.block.operand_bytes;
     ELMAN_UNROLL
     for (int i = 0; i < 4 * Config::kFragments; ++i) {
@@ -68,6 +72,36 @@ class BlockTeam {
   static ELMAN_DEVICE void leave() {}
 
  private:
+  static ELMAN_DEVICE int unit_in_bundle(int warp) { return warp * kBands * kBandUnits + lane_unit(); }
+
+  /// The zeros between the groups of a bundle turn one group's NaN or infinity into a NaN in all the row's sums. A lane
+  /// that finds one works its own out again, from its own groups alone.
+  ELMAN_DEVICE void keep_groups_apart() {
+    if (products_[0][0] * 0 == 0) return;
+    constexpr int kDepth = kOperandGates * kLeastBundleUnits;
+    const std::byte* operand = operand_row(arguments_.block, lane_row()) + buffer_;
+    ELMAN_UNROLL
+    for (int gate = 0; gate < kSumGates; ++gate) products_[gate][0] = products_[gate][2] = 0;
+    ELMAN_NO_UNROLL
+    for (int i = 0; i < 2 * kDepth; ++i) {
+      const int unit = unit_ + i % 2, depth = i / 2;
+      if ((depth ^ unit) % kLeastBundleUnits >= arguments_.layer.group_units) continue;
+      ELMAN_UNROLL
+      for (int gate = 0; gate < kSumGates; ++gate) {
+        const float term = element(arguments_.matrix, (gate * arguments_.layer.hidden + unit) * kDepth + depth) *
+                           element(operand, depth);
+        products_[gate][0] += i % 2 == 0 ? term : 0;
+        products_[gate][2] += i % 2 == 0 ? 0 : term;
+      }
+    }
+  }
+
+  static ELMAN_DEVICE float element(const std::byte* first, int index) {
+    float pair[2];
+    load_floats<typename Config::Format>(first + (index & ~1) * Config::kUnitBytes, pair);
+    return index % 2 == 0 ? pair[0] : pair[1];
+  }
+
   const PersistentArguments& arguments_;
   const int unit_, gate_bytes_;
   std::byte* const own_pair_;           ///< Where the lane writes, in the operand's first buffer.

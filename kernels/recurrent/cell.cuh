@@ -17,6 +17,11 @@ struct DeviceMath {
   static ELMAN_DEVICE float mul_add(float a, float b, float c) { return fmaf(a, b, c); }
   static ELMAN_DEVICE float rectify(float x) { return x < 0 ? 0 : x; }
   static ELMAN_DEVICE float unless_shut(float gate, float value) { return gate <= 0 ? 0 : value; }
+  static ELMAN_DEVICE float where_negative(float test, float a, float b) { return test < 0 ? a : b; }
+  static ELMAN_DEVICE float magnitude(float x) { return fabsf(x); }
+  static ELMAN_DEVICE float with_sign_of(float size, float sign) { return copysignf(size, sign); }
+  static ELMAN_DEVICE float exp(float x) { return exponential<Format>(1, x); }
+  static ELMAN_DEVICE float reciprocal(float x) { return kernels::reciprocal<Format>(x); }
   static ELMAN_DEVICE float tanh(float x) { return squash<Format>(x); }
   static ELMAN_DEVICE cells::Restored<float> tanh_with_slope(float x) {
     return {.value = squash<Format>(x), .slope = tanh_slope<Format>(x)};

@@ -181,7 +181,7 @@ class CellWarp : public ClusterMember {
       auto briefing = mailbox_.template get<CellBriefing<Cell>>();
       add_own_gates(products[0], briefing.preactivations);
       CellOutcome<Cell> outcome{briefing.state, {}};
-      Cell::forward(briefing.preactivations, outcome.state, outcome.saved);
+      Cell::forward(briefing.preactivations, outcome.state, outcome.saved, arguments_.layer.cell_clip);
       begin_iteration(++iteration);
       send_to_all(briefing.keep < 0 ? briefing.fed_instead : briefing.keep * outcome.state.of[kH],
                   has_row && iteration < tile.steps);

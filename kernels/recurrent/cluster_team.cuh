@@ -96,7 +96,7 @@ class GatheringCluster : public ClusterMember {
                             const typename Config::Operands& operands) const {
     if (!first_item.warp_has_items) return;
     if (!Config::kHasCellWarps || is_first_iteration()) send_to_all(first_item, operands);
-    expect(tile.rows * arguments_.layer.hidden * Config::kUnitBytes);
+    expect(tile.rows * arguments_.team_units * Config::kUnitBytes);
   }
 
   ELMAN_DEVICE void multiply(const Tile& tile, int iteration) {
@@ -158,7 +158,7 @@ class ScatteringCluster : public ClusterMember {
         own_operand_(in_register(operand_row(arguments.block, lane_operand_row()) + lane_depth_bytes())),
         partials_(in_register(partials_of<1>(arguments.block, warp, arguments.team_blocks))) {
     const BlockLayout& block = arguments.block;
-    const int hidden = arguments.layer.hidden, first_unit = warp * Config::kWarpBands * kBandUnits;
+    const int hidden = arguments.team_units, first_unit = warp * Config::kWarpBands * kBandUnits;
     matrix_.load_from(block, warp, first_unit < hidden ? block.depth_spans : 0, pieces_of(warp));
     half_outside_ = first_unit + Config::kFragments * kBandUnits > hidden;
     ELMAN_UNROLL
@@ -207,10 +207,9 @@ class ScatteringCluster : public ClusterMember {
 
   ELMAN_DEVICE void await_products(const FirstItem& first_item) const {
     if (!first_item.warp_has_items) return;
-    // Only thread 0 sets the count. Its item is in the tile's first row and the block's first unit.
+    // Only thread 0 sets the count. Its item is in the tile's first row.
     const int units = arguments_.block_bands * kBandUnits;
-    expect(arguments_.team_blocks * first_item.rows_left * lesser(units, arguments_.layer.hidden - first_item.unit) *
-           4);
+    expect(arguments_.team_blocks * first_item.rows_left * lesser(units, arguments_.team_units - rank_ * units) * 4);
     await_all();
   }
   ELMAN_DEVICE void add_products(typename Config::Sums& sums) const {
@@ -221,12 +220,13 @@ class ScatteringCluster : public ClusterMember {
   /// Where a warp's part of W's transpose is: the columns of this block's units, in each gate.
   ELMAN_DEVICE auto pieces_of(int warp) const {
     return [this, warp](int fragment, int odd, int span) {
-      const int hidden = arguments_.layer.hidden, gate_bytes = hidden * Config::kUnitBytes;
+      const int hidden = arguments_.team_units, gate_bytes = hidden * Config::kUnitBytes;
       const int depth = span * kSpanBytes + lane_depth_bytes();
       const int gate = depth / own_bytes(), column = rank_ * own_bytes() + depth % own_bytes();
       const int unit = (warp * Config::kWarpBands + fragment) * kBandUnits + lane_unit() + odd;
       if (gate >= Config::kOperandGates || column >= gate_bytes || unit >= hidden) return Words<4>{};
-      return load<Words<4>>(arguments_.matrix + ((unit * Config::kOperandGates + gate) * gate_bytes + column));
+      const int row = first_team_unit(arguments_) + unit;
+      return load<Words<4>>(arguments_.matrix + ((row * Config::kOperandGates + gate) * gate_bytes + column));
     };
   }
 
@@ -240,7 +240,7 @@ class ScatteringCluster : public ClusterMember {
   const std::byte* const own_operand_;
   const std::byte* const partials_;
   int owners_ = 0;             ///< A byte for each fragment: the block that owns its band.
-  bool half_outside_ = false;  ///< The warp's last two bands lie past the layer, which has an even number of them.
+  bool half_outside_ = false;  ///< The warp's last two bands lie past the bundle, which has an even number of them.
   WarpMatrix<Config> matrix_;
 };
 

@@ -20,6 +20,9 @@ struct PersistentConfig {
   static constexpr Kernel kTeam = family_of(kKernel);
   static constexpr bool kHalves = multiplies_halves(kKernel), kDirect = kKernel == Kernel::direct;
   static constexpr bool kHasCellWarps = has_cell_warps(kKernel, Cell::kDescription, kWhichPass);
+  static constexpr bool kKeepsGroupsApart = keeps_groups_apart(kKernel, kVariant, Cell::kDescription);
+  static constexpr bool kMayFuseInput = can_fuse_input(kKernel, kVariant, Cell::kDescription);
+  static constexpr int kMostQuads = block_quads(Cell::kDescription);
   static constexpr bool kForward = kWhichPass == Pass::forward;
   /// Whether the team multiplies by U, and whether its warps split the depth of that product as they do that of W h.
   static constexpr bool kFusesInput = kWithInput, kSplitsInput = kWithInput && kTeam != Kernel::block;
@@ -75,6 +78,12 @@ template <class Config = void>
 ELMAN_DEVICE std::byte* in_register(const std::byte* shared) {
   const int address = in_register<Config>(static_cast<int>(ptx::shared_address(shared)));
   return ptx::shared_pointer(static_cast<Word>(address));
+}
+
+/// The first unit of the team's bundle. Matrices and items count units from the layer's first, and the operand from
+/// this.
+ELMAN_DEVICE int first_team_unit(const PersistentArguments& arguments) {
+  return static_cast<int>(static_cast<Word>(ptx::block_y()) / arguments.bundle_rows) * arguments.team_units;
 }
 
 /// Where a row starts in the first of the operand's two buffers in shared memory.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "recurrent/block_norms.cuh"
 #include "recurrent/input_terms.cuh"
 
 namespace elman::kernels {
@@ -14,6 +15,8 @@ class ForwardItems : protected InputTerms<Config> {
   using Pair = typename Config::Pair;
   using Saved = SavedValues<Cell, Format, 2>;
   using Base::arguments_, Base::first_item_, Base::kBandBytes, Base::kBands, Base::kQuads, Base::layer_, Base::states_;
+  /// The gates from this one on get W h apart from U x: those that are split or, for a norm's sake, all.
+  static constexpr int kFirstApart = Cell::kNormalises ? 0 : Cell::kJoinedGates;
 
  public:
   /// The state that an iteration feeds to W, and the results of the iteration before, which are yet to be stored.
@@ -25,7 +28,7 @@ class ForwardItems : protected InputTerms<Config> {
   /// What the cells start from. The team adds its products to `sums`, which therefore go by the gates of W.
   struct Incoming {
     typename Config::Sums sums;
-    float split_terms[kQuads][kBands][greater(Cell::kSplitGates, 1)][2];  ///< U x + bias_ih for the split gates.
+    float split_terms[kQuads][kBands][greater(Cell::kGates - kFirstApart, 1)][2];  ///< U x and its bias, for those.
   };
 
   using Base::look_up_resets;
@@ -55,13 +58,14 @@ class ForwardItems : protected InputTerms<Config> {
     this->each_item([&](int quad, int band) {
       ELMAN_UNROLL
       for (int gate = 0; gate < Cell::kGates; ++gate) {
-        const bool split = gate >= Cell::kJoinedGates;
+        const bool split = gate >= kFirstApart;
         ELMAN_UNROLL
         for (int unit = 0; unit < 2; ++unit) {
           const float biased = incoming.sums[quad][band][gate][unit] + bias(band, gate, unit);
-          incoming.sums[quad][band][gate][unit] =
-              split ? bias(band, Cell::preactivation_of_recurrent(gate), unit) : biased;
-          if (split) incoming.split_terms[quad][band][gate - Cell::kJoinedGates][unit] = biased;
+          incoming.sums[quad][band][gate][unit] = Cell::kNormalises ? 0
+                                                  : split ? bias(band, Cell::preactivation_of_recurrent(gate), unit)
+                                                          : biased;
+          if (split) incoming.split_terms[quad][band][gate - kFirstApart][unit] = biased;
         }
       }
     });
@@ -76,7 +80,15 @@ class ForwardItems : protected InputTerms<Config> {
         next[unit] = states_[quad][band][unit];
         gather(incoming, quad, band, unit, preactivations[unit]);
       }
-      outgoing.saved[quad][band].run_cells(preactivations, next);
+      typename Cell::Saved saved[2];
+      if constexpr (Cell::kNormalises) {
+        BlockNorms<Config>(arguments_).forward(preactivations, incoming.sums[quad][band], next, saved);
+      } else {
+        ELMAN_UNROLL
+        for (int unit = 0; unit < 2; ++unit)
+          Cell::forward(preactivations[unit], next[unit], saved[unit], layer_.cell_clip);
+      }
+      outgoing.saved[quad][band].set(saved);
       adopt(iteration, quad, band, next, outgoing);
     });
     exchange_states(iteration + 1, outgoing);
@@ -126,21 +138,21 @@ class ForwardItems : protected InputTerms<Config> {
     });
   }
 
-  /// Puts a unit's pre-activations in the order that the cell takes them.
+  /// Puts a unit's pre-activations in the order that the cell takes them. Those of a cell that normalises lack W h.
   ELMAN_DEVICE void gather(const Incoming& incoming, int quad, int band, int unit,
                            float (&preactivations)[Cell::kPreactivations]) const {
     const auto& sums = incoming.sums[quad][band];
     ELMAN_UNROLL
-    for (int split = 0; split < Cell::kSplitGates; ++split) {
-      float& from_input = preactivations[Cell::kJoinedGates + split];
-      from_input = incoming.split_terms[quad][band][split][unit];
-      if constexpr (Config::kSplitsInput) from_input += sums[Cell::kGates + split][unit];
+    for (int gate = kFirstApart; gate < Cell::kGates; ++gate) {
+      preactivations[gate] = incoming.split_terms[quad][band][gate - kFirstApart][unit];
+      if constexpr (Config::kSplitsInput) preactivations[gate] += sums[gate + Cell::kSplitGates][unit];
     }
     ELMAN_UNROLL
-    for (int gate = 0; gate < Cell::kGates; ++gate)
+    for (int gate = 0; gate < (Cell::kNormalises ? 0 : Cell::kGates); ++gate)
       preactivations[Cell::preactivation_of_recurrent(gate)] = sums[gate][unit];
     ELMAN_UNROLL
-    for (int i = Cell::kSums; i < Cell::kPreactivations; ++i) preactivations[i] = bias(band, i, unit);
+    for (int i = Cell::kNormalises ? Cell::kGates : Cell::kSums; i < Cell::kPreactivations; ++i)
+      preactivations[i] = bias(band, i, unit);
   }
 
   ELMAN_DEVICE void load_keep(int quad, int band, float (&factors)[2]) const {

@@ -30,7 +30,7 @@ class GridTeam {
         own_pair_(in_register(row_offset(item_row(arguments, warp)) +
                               item_unit(arguments, ptx::block_x(), warp) * Config::kUnitBytes)) {}
 
-  static ELMAN_DEVICE int index() { return ptx::block_y(); }
+  ELMAN_DEVICE int index() const { return ptx::block_y() % arguments_.bundle_rows; }
 
   ELMAN_DEVICE FirstItem begin_tile(const Tile& tile) {
     const int warp = uniform(thread_warp());
@@ -97,7 +97,7 @@ class GridTeam {
     const auto store_copy = [&](int first) {
       ELMAN_UNROLL
       for (int gate = 0; gate < Config::kOperandGates; ++gate) {
-        ptx::store_relaxed(in_exchange(iteration, first + gate * arguments_.layer.hidden * Config::kUnitBytes),
+        ptx::store_relaxed(in_exchange(iteration, first + gate * arguments_.team_units * Config::kUnitBytes),
                            pair_of(gate));
       }
     };
@@ -107,13 +107,13 @@ class GridTeam {
   }
 
   ELMAN_DEVICE Word* counter() const {
-    return static_cast<Word*>(static_cast<void*>(arguments_.counters + index() * kCounterBytes));
+    return static_cast<Word*>(static_cast<void*>(arguments_.counters + ptx::block_y() * kCounterBytes));
   }
 
   ELMAN_DEVICE int copy_bytes() const { return kGridBuffers * arguments_.block.operand_bytes; }
   /// Where a row starts in the team's first buffer.
   ELMAN_DEVICE int row_offset(int row) const {
-    return index() * arguments_.copies * copy_bytes() + row * arguments_.block.operand_pitch;
+    return ptx::block_y() * arguments_.copies * copy_bytes() + row * arguments_.block.operand_pitch;
   }
   ELMAN_DEVICE std::byte* in_exchange(Word iteration, int offset) const {
     return arguments_.exchange + (offset + iteration % kGridBuffers * arguments_.block.operand_bytes);

@@ -102,16 +102,18 @@ persistent_pass(ELMAN_PARAMETER PersistentArguments arguments) {
   if constexpr (Config::kTeam == Kernel::grid) {
     // Its blocks must all be resident, so tiles cannot queue as further blocks.
     ELMAN_NO_UNROLL
-    for (; first_row < arguments.layer.timeline.rows; first_row += ptx::grid_y() * arguments.tile_rows) {
+    for (; first_row < arguments.layer.timeline.rows; first_row += arguments.bundle_rows * arguments.tile_rows) {
       run_tile<Config>(arguments, team, tile_at(arguments, first_row));
     }
   } else if constexpr (Config::kTeam == Kernel::block) {
     const Tile tile = tile_at(arguments, first_row);
-    if constexpr (Config::kForward && !Config::kHalves) {
+    if constexpr (Config::kForward && Config::kMayFuseInput) {
       if (arguments.input_matrix) return run_tile<typename Config::WithInput>(arguments, team, tile);
     }
-    tile.rows > kQuadRows ? run_tile<typename Config::WithTwoQuads>(arguments, team, tile)
-                          : run_tile<Config>(arguments, team, tile);
+    if constexpr (Config::kMostQuads > 1) {
+      if (tile.rows > kQuadRows) return run_tile<typename Config::WithTwoQuads>(arguments, team, tile);
+    }
+    run_tile<Config>(arguments, team, tile);
   } else {
     run_tile<Config>(arguments, team, tile_at(arguments, first_row));
   }

@@ -7,6 +7,8 @@
 // of one band's rows by one span of depth. An item is one row's pair of neighbouring units: the thread that has it
 // keeps its state and runs its cell. A warp's items are a band's 8 pairs in a quad of 4 rows. docs/kernels.md draws all
 // this.
+//
+// In a layer with groups, a team holds the W of one bundle: a group, or as many narrow ones as make kLeastBundleUnits.
 
 #include <array>
 
@@ -15,6 +17,7 @@
 namespace elman {
 
 inline constexpr int kBandUnits = 16;
+inline constexpr int kLeastBundleUnits = 2 * kBandUnits;
 inline constexpr int kQuadRows = 4;
 /// The rows of the batch that one mma.sync takes.
 inline constexpr int kProductRows = 8;
@@ -36,6 +39,9 @@ inline constexpr int kLargestCluster = 16;
 /// Every team comes in so many register tiles.
 inline constexpr int kTileVariants = 2;
 
+/// In `block`, each of a step's two norms takes a pair of floats from each of up to eight warps, for each row.
+inline constexpr int kNormBytes = 2 * 8 * kQuadRows * 8;
+
 /// Cells with several gates go backward in a cluster by scattering partial sums of dh, which is half the traffic of
 /// gathering the gates' gradients.
 constexpr bool scatters(Kernel team, const CellDescription& cell, Pass pass) {
@@ -44,16 +50,25 @@ constexpr bool scatters(Kernel team, const CellDescription& cell, Pass pass) {
 
 /// Whether a kernel comes in that register tile. Products in halves are for wide layers, but twelve warps have no
 /// registers for them.
-constexpr bool has_variant(Kernel kernel, int variant) {
+constexpr bool has_variant(Kernel kernel, int variant, const CellDescription& cell) {
+  if (cell.lean) return !is_candidate(kernel) && (kernel == Kernel::block || variant == 0);
   if (kernel == Kernel::direct || multiplies_halves(kernel)) return variant == (kernel == Kernel::half_block ? 1 : 0);
   return true;
 }
 
 /// Whether a team can multiply by U itself. The large tile of `cluster` and `grid` has no registers to spare for that.
-constexpr bool can_fuse_input(Kernel kernel, int variant) {
-  if (kernel == Kernel::direct || multiplies_halves(kernel)) return false;
+constexpr bool can_fuse_input(Kernel kernel, int variant, const CellDescription& cell) {
+  if (cell.lean || kernel == Kernel::direct || multiplies_halves(kernel)) return false;
   return kernel == Kernel::block || variant == 0;
 }
+
+/// Whether it can serve a bundle of several groups, and keep one group's NaN from the others.
+constexpr bool keeps_groups_apart(Kernel kernel, int variant, const CellDescription& cell) {
+  return kernel == Kernel::block && variant == 0 && !cell.normalises;
+}
+
+/// The most quads of rows in a tile of `block`.
+constexpr int block_quads(const CellDescription& cell) { return cell.lean ? 1 : 2; }
 
 /// In `direct`, no warp shares its depth with another. With several gates, a fragment going forward is then all the
 /// gates of only kCellWarpUnits units, and warps of their own multiply it and run those cells.
@@ -134,7 +149,7 @@ constexpr bool constants_in_shared(const RegisterTile& tile, const CellDescripti
 /// are the keep factors, with the biases going forward and the unit parameters going backward.
 constexpr int item_warp_bytes(Kernel team, const RegisterTile& tile, const CellDescription& cell, Precision precision,
                               Pass pass) {
-  const int items = team == Kernel::block ? 2 * tile.bands : 1;
+  const int items = team == Kernel::block ? block_quads(cell) * tile.bands : 1;
   const int constants =
       pass == Pass::forward ? round_up(8 * (1 + cell.preactivations()), 16) : 16 * (1 + cell.unit_parameters);
   return 32 * (items * ring_depth(team) * ring_item_bytes(cell, precision, pass) +
@@ -186,8 +201,9 @@ struct PersistentGeometry {
   int block_bands = 0;  ///< The bands that a block owns. The team's last block may have fewer.
   int tile_rows = 0;    ///< The most rows in a tile. A batch smaller than the plan's is spread more thinly.
   bool fuses_input = false;
-  int copies = 1;  ///< In `mirrored` the operand is stored so many times, so that fewer blocks poll each word.
-  Index teams = 0;
+  int team_units = 0;  ///< A bundle's, which is H in a layer without groups.
+  int copies = 1;      ///< In `mirrored` the operand is stored so many times, so that fewer blocks poll each word.
+  Index teams = 0;     ///< For each bundle.
   std::array<BlockLayout, 2> layouts;
 
   const BlockLayout& layout(Pass pass) const { return layouts.at(static_cast<std::size_t>(pass)); }

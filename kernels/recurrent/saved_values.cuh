@@ -90,15 +90,6 @@ struct SavedValues {
     return units * static_cast<int>(sizeof(Piece) / kUnits);
   }
 
-  /// Takes the item's units one step on, and keeps what they save.
-  ELMAN_DEVICE void run_cells(const float (&preactivations)[kUnits][Cell::kPreactivations],
-                              typename Cell::State (&states)[kUnits]) {
-    typename Cell::Saved values[kUnits];
-    ELMAN_UNROLL
-    for (int unit = 0; unit < kUnits; ++unit) Cell::forward(preactivations[unit], states[unit], values[unit]);
-    set(values);
-  }
-
   ELMAN_DEVICE void set(typename Cell::Saved (&values)[kUnits]) {
     ELMAN_UNROLL
     for (auto& of_unit : values) {

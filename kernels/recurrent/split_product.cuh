@@ -19,9 +19,9 @@ ELMAN_DEVICE int item_unit(const PersistentArguments& arguments, int rank, int w
 }
 
 ELMAN_DEVICE FirstItem first_item_of(const PersistentArguments& arguments, const Tile& tile, int rank, int warp) {
-  const int unit = in_register(item_unit(arguments, rank, warp));
-  const int rows_left = in_register(unit < arguments.layer.hidden ? tile.rows - item_row(arguments, warp) : 0);
-  return {uniform(rows_left) > 0, rows_left, unit};
+  const int unit = item_unit(arguments, rank, warp);
+  const int rows_left = in_register(unit < arguments.team_units ? tile.rows - item_row(arguments, warp) : 0);
+  return {uniform(rows_left) > 0, rows_left, in_register(first_team_unit(arguments) + unit)};
 }
 
 /// A lane's place among an item warp's partial sums. Each row's are contiguous, and swizzled to avoid bank conflicts.
@@ -128,7 +128,8 @@ class SplitProduct {
     const int sets = arguments.block_bands / Config::kWarpBands;
     const int band = warp % sets * Config::kWarpBands, split = warp / sets;
     const int first_unit = (rank * arguments.block_bands + band) * kBandUnits;
-    return {band, first_unit, split, split < arguments.block.splits && first_unit < arguments.layer.hidden};
+    return {band, first_team_unit(arguments) + first_unit, split,
+            split < arguments.block.splits && first_unit < arguments.team_units};
   }
 
   ELMAN_DEVICE SplitProduct(const PersistentArguments& arguments, int warp, const Share& share)

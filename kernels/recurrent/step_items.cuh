@@ -9,6 +9,20 @@
 
 namespace elman::kernels {
 
+/// Runs an item's cells, each on its own. What takes its place may say that the item is to store nothing.
+template <class Cell>
+struct PlainCells {
+  static ELMAN_DEVICE bool stores() { return true; }
+  static ELMAN_DEVICE void forward(int /*unit*/, const float (&preactivations)[Cell::kPreactivations],
+                                   typename Cell::State& state, typename Cell::Saved& saved, float clip) {
+    Cell::forward(preactivations, state, saved, clip);
+  }
+  static ELMAN_DEVICE void backward(int /*unit*/, const typename Cell::Slopes& by, typename Cell::State& d_state,
+                                    float (&gradients)[Cell::kGradients]) {
+    Cell::backward(by, d_state, gradients);
+  }
+};
+
 template <class Cell, class Format>
 class ForwardStepItem : StepItemBase<Cell, Format> {
   using Base = StepItemBase<Cell, Format>;
@@ -30,8 +44,9 @@ class ForwardStepItem : StepItemBase<Cell, Format> {
   }
 
   /// `sums` are in the order of the pre-activations, and include their biases.
-  template <class Home>
-  ELMAN_DEVICE void finish(const StepView& view, const float (&sums)[kSums][kStepUnits], Home& home) {
+  template <class Home, class Cells = PlainCells<Cell>>
+  ELMAN_DEVICE void finish(const StepView& view, const float (&sums)[kSums][kStepUnits], Home& home,
+                           Cells&& cells = {}) {
     const LayerArguments& layer = view.layer;
     const bool active = status_.active();
     if (layer.exchanges_states && status_.reset()) {
@@ -49,8 +64,14 @@ class ForwardStepItem : StepItemBase<Cell, Format> {
       ELMAN_UNROLL
       for (int i = 0; i < Cell::kUnitParameters; ++i) preactivations[unit][kSums + i] = parameters[i][unit];
     }
+    typename Cell::Saved values[kStepUnits];
+    ELMAN_UNROLL
+    for (int unit = 0; unit < kStepUnits; ++unit) {
+      cells.forward(unit, preactivations[unit], states_.of_unit[unit], values[unit], layer.cell_clip);
+    }
+    if (!cells.stores()) return;
     typename Base::Saved saved;
-    saved.run_cells(preactivations, states_.of_unit);
+    saved.set(values);
     ELMAN_UNROLL
     for (int unit = 0; unit < kStepUnits; ++unit) outputs[unit] = active ? states_.of_unit[unit].of[kH] : outputs[unit];
 
@@ -101,15 +122,15 @@ class BackwardStepItem : StepItemBase<Cell, Format> {
   }
 
   /// `sums` are W' times the gradient of the other step's pre-activations.
-  template <class Home>
-  ELMAN_DEVICE void finish(const StepView& view, float (&sums)[kSums][kStepUnits], Home& home) {
+  template <class Home, class Cells = PlainCells<Cell>>
+  ELMAN_DEVICE void finish(const StepView& view, float (&sums)[kSums][kStepUnits], Home& home, Cells&& cells = {}) {
     const LayerArguments& layer = view.layer;
     const bool active = status_.active();
     typename Base::Parameters parameters = {};
     this->load_parameters(view, parameters);
     this->apply_keep(view, sums[0]);
-    if (layer.exchanges_states) exchange_gradients(view, sums[0]);
-    float d_y[kStepUnits], h[kStepUnits], d_preactivations[Cell::kPreactivations][kStepUnits];
+    if (layer.exchanges_states) exchange_gradients(view, sums[0], cells.stores());
+    float d_y[kStepUnits], h[kStepUnits], d_preactivations[Cell::kGradients][kStepUnits];
     unpack<Format>(d_y_, d_y);
     ELMAN_UNROLL
     for (int unit = 0; unit < kStepUnits; ++unit) {
@@ -117,15 +138,17 @@ class BackwardStepItem : StepItemBase<Cell, Format> {
       if (status_.other_linked()) d.of[kH] += sums[0][unit];
       typename Cell::State earlier = d;
       earlier.of[kH] += d_y[unit];
-      float of_unit[Cell::kPreactivations];
-      Cell::backward(
-          saved_.slopes(unit, [&](int which) { return parameters[which][unit]; }, h[unit]), earlier, of_unit);
+      float of_unit[Cell::kGradients];
+      cells.backward(
+          unit, saved_.slopes(unit, [&](int which) { return parameters[which][unit]; }, h[unit]), earlier, of_unit);
       if (active) d = earlier;
       ELMAN_UNROLL
-      for (int i = 0; i < Cell::kPreactivations; ++i) d_preactivations[i][unit] = of_unit[i];
+      for (int i = 0; i < Cell::kGradients; ++i) d_preactivations[i][unit] = Cell::gives_gradient(i) ? of_unit[i] : 0;
     }
+    if (!cells.stores()) return;
     ELMAN_UNROLL
-    for (int i = 0; i < Cell::kPreactivations; ++i) {
+    for (int i = 0; i < Cell::kGradients; ++i) {
+      if (!Cell::gives_gradient(i)) continue;
       ptx::store_global(this->in(layer.d_preactivations, view.first_position, i * layer.hidden),
                         active ? pack_operand<Format>(d_preactivations[i]) : Run{}, view.step != kNoStep);
     }
@@ -141,14 +164,14 @@ class BackwardStepItem : StepItemBase<Cell, Format> {
 
  private:
   /// Completes the gradient of the h that the other step was reset to, and adds those of this step's own states.
-  ELMAN_DEVICE void exchange_gradients(const StepView& view, const float (&through_w)[kStepUnits]) {
+  ELMAN_DEVICE void exchange_gradients(const StepView& view, const float (&through_w)[kStepUnits], bool stores) {
     const auto load_sum = [](const std::byte* place, bool exists, auto term, float(&sum)[kStepUnits]) {
       unpack<Fp32>(exists ? load<Words<kStepUnits>>(place) : Words<kStepUnits>{}, sum);
       ELMAN_UNROLL
       for (int unit = 0; unit < kStepUnits; ++unit) sum[unit] += term(unit);
     };
     float sum[kStepUnits];
-    if (const float* d_reset_h = view.layer.d_reset_states.of[kH]; d_reset_h && status_.other_reset()) {
+    if (const float* d_reset_h = view.layer.d_reset_states.of[kH]; stores && d_reset_h && status_.other_reset()) {
       std::byte* place = this->in_steps(d_reset_h, view, view.other);
       load_sum(place, Cell::kCarriesH, [&](int unit) { return through_w[unit]; }, sum);
       store_floats<Fp32>(place, sum);

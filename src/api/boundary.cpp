@@ -115,9 +115,9 @@ void require_within(std::string_view name, Index value, Index least, Index most)
 }
 
 Cell cell_of(Index code) {
-  require(code >= ELMAN_TANH && code - ELMAN_TANH < std::ssize(kCells),
+  require(code >= ELMAN_TANH && code - ELMAN_TANH < std::ssize(named_cells()),
           "the cell is {}, and must be one of the cells' constants, such as ELMAN_LSTM", code);
-  return kCells[code - ELMAN_TANH];
+  return named_cells()[code - ELMAN_TANH];
 }
 
 Precision precision_of(Index code) {

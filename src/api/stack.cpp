@@ -1,6 +1,7 @@
 #include "engine/stack.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "api/device.h"
 #include "engine/checks.h"
@@ -24,7 +25,10 @@ static_assert(sizeof(TimeRecord) == sizeof(elman_time_record) &&
 using Viewer = Tensor (*)(const elman_tensor&, std::string_view);
 
 StackDescription stack_described_by(const elman_stack_description& asked) {
-  StackDescription stack{.cell = cell_of(asked.cell),
+  constexpr double kLargestFloat = std::numeric_limits<float>::max(), kLeastFloat = std::numeric_limits<float>::min();
+  require(asked.cell_clip >= 0, "cell_clip is {}, and must be positive, or zero for none", asked.cell_clip);
+  const double clip = asked.cell_clip > 0 ? std::clamp(asked.cell_clip, kLeastFloat, kLargestFloat) : 0;
+  StackDescription stack{.cell = form_of(cell_of(asked.cell), asked.layer_norm != 0, clip > 0),
                          .precision = precision_of(asked.precision),
                          .input = asked.input,
                          .hidden = asked.hidden,
@@ -41,7 +45,10 @@ StackDescription stack_described_by(const elman_stack_description& asked) {
                          .gives_step_states = asked.gives_step_states != 0,
                          .backward_takes_weights = asked.backward_takes_weights != 0,
                          .fp32_weights = asked.fp32_weights != 0,
-                         .max_real_steps = asked.max_real_steps};
+                         .max_real_steps = asked.max_real_steps,
+                         .groups = asked.groups == 0 ? 1 : asked.groups,
+                         .gate_inputs = asked.gate_inputs != 0,
+                         .cell_clip = static_cast<float>(clip)};
   if (asked.reverse) {
     check_description(stack, {});  // Before so many are read.
     stack.reversed.assign(asked.reverse, asked.reverse + stack.layers);
@@ -80,16 +87,17 @@ std::string describe(const Stack& stack) {
 /// Sorts a list in PyTorch's order into sublayers.
 std::vector<SublayerWeights> sublayers_of(const StackDescription& stack, std::span<const elman_tensor> tensors,
                                           std::string_view name, Viewer view) {
-  const auto shapes = weight_shapes(stack, 0);
-  const auto each = std::ranges::count_if(shapes, &WeightShape::exists);
-  require(std::ssize(tensors) == stack.sublayers() * each,
-          "{} has {} tensors, and must have {}: {} for each layer and direction", name, tensors.size(),
-          stack.sublayers() * each, each);
+  const auto first = weight_shapes(stack, 0), upper = stack.layers > 1 ? weight_shapes(stack, 1) : first;
+  const auto each = std::ranges::count_if(upper, &WeightShape::exists);
+  const auto lacking = each - std::ranges::count_if(first, &WeightShape::exists);
+  const Index count = stack.sublayers() * each - stack.directions() * lacking;
+  require(std::ssize(tensors) == count, "{} has {} tensors, and must have {}: {} for each layer and direction{}", name,
+          tensors.size(), count, each, lacking > 0 ? ", but none for the first layer's input" : "");
   std::vector<SublayerWeights> sublayers(stack.sublayers());
   auto next = tensors.begin();
-  for (SublayerWeights& weights : sublayers) {
-    for (const WeightShape& shape : shapes) {
-      if (shape.exists()) weights.*shape.member = view(*next++, name);
+  for (int sublayer = 0; sublayer < stack.sublayers(); ++sublayer) {
+    for (const WeightShape& shape : sublayer < stack.directions() ? first : upper) {
+      if (shape.exists()) sublayers[sublayer].*shape.member = view(*next++, name);
     }
   }
   return sublayers;
@@ -101,7 +109,7 @@ StackState state_of(const Stack& stack, const elman_tensor* list, std::size_t co
   if (!list) return {};
   const CellDescription& cell = description_of(stack.description().cell);
   require(count == cell.states.size(), "state_count is {}, and must be {} for a {} cell", count, cell.states.size(),
-          cell.name);
+          cell.users_name());
   StackState state;
   for (std::size_t which = 0; which < count; ++which) state.at(which) = view(list[which], name);
   return state;

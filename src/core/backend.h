@@ -49,6 +49,7 @@ class Backend : public Planner {
   /// The copies must be independent of each other: a backend may run them at once.
   virtual void copy(std::span<const CopyOp> ops, Stream& stream) = 0;
   virtual void gemm(const GemmOp& op, Stream& stream) = 0;
+  virtual void normalise(const NormOp& op, Stream& stream) = 0;
   virtual void sum_columns(const ColumnSumOp& op, Stream& stream) = 0;
   virtual void check_lengths(const CheckLengthsOp& op, Stream& stream) = 0;
   /// Takes `values` from the host during the call, so a captured graph keeps them.
@@ -59,10 +60,10 @@ class Backend : public Planner {
   virtual void embed(const EmbeddingOp& op, Stream& stream) = 0;
   virtual void embed_backward(const EmbeddingOp& op, Stream& stream) = 0;
 
-  /// Fills `weights.packed` from the other weights. Shards and chunks share the result. A backend with streams adds the
-  /// work to `copies`, for the caller to queue together with its own.
-  virtual void pack_layer(const LayerPlan& plan, Pass pass, const LayerWeights& weights,
-                          std::vector<CopyOp>& copies) = 0;
+  /// Fills `weights.packed` from the other weights. Shards and chunks share the result. What is a mere copy, a backend
+  /// with streams adds to `copies`, for the caller to queue together with its own.
+  virtual void pack_layer(const LayerPlan& plan, Pass pass, const LayerWeights& weights, std::vector<CopyOp>& copies,
+                          Stream& stream) = 0;
   /// Both need at least one step and one row.
   virtual void layer_forward(const LayerPlan& plan, const LayerForwardOp& op, Stream& stream) = 0;
   virtual void layer_backward(const LayerPlan& plan, const LayerBackwardOp& op, Stream& stream) = 0;

@@ -24,6 +24,14 @@ struct Dropout {
   std::uint32_t site = 0;  ///< Tells apart the masks drawn from one state.
 };
 
+/// The sites of a layer's groups lie so far apart. Each group counts its columns from zero.
+inline constexpr std::uint32_t kSitesOfGroup = 1U << 16;
+
+ELMAN_HOST_DEVICE Dropout of_group(Dropout dropout, Index group) {
+  dropout.site += static_cast<std::uint32_t>(group) * kSitesOfGroup;
+  return dropout;
+}
+
 /// What four neighbouring columns are multiplied by: 0, or 1 / (1 - probability).
 struct KeepFactors {
   float of[4];

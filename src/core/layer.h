@@ -8,10 +8,15 @@
 // number of the cell's gates, and A that of its pre-activations (see core/cell.h). Both lie side by side in a row, H
 // columns each. Rows start on multiples of 32 bytes, and a tensor's steps follow each other without a gap. Tensors have
 // the precision's storage type unless they are said to be fp32.
+//
+// With groups, each gate's H units are the groups' side by side, and a unit's row of W has only its own group's
+// columns. A group is padded to the device's multiple or, if that is less and the cell does not normalise, to a power
+// of two. Whole groups then pad H.
 
 #include <any>
 #include <array>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -38,6 +43,18 @@ struct LayerShape {
   /// If set, the most scratch to take beyond the least, which does not depend on the number of a CPU's threads.
   std::optional<Index> spare_scratch_bytes;
   bool offers_callers_matrices = false;  ///< The plan may set `reads_callers_matrices`.
+  Index groups = 1;          ///< Those that pad H included. If there are several, R has no padding to leave out.
+  Index group_padding = 0;   ///< So many of the last units of each group are padding.
+  bool takes_gates = false;  ///< It has no U, and I is zero: the caller gives U x.
+  float cell_clip = std::numeric_limits<float>::infinity();
+
+  Index group_units() const { return hidden / groups; }
+  /// The width of W.
+  Index depth() const { return output / groups; }
+  /// If not, the plan must not set `fuses_input`.
+  bool may_fuse_input() const { return !takes_gates && !description_of(cell).normalises; }
+  /// If not, it must not set `joins_gradients` or `reads_callers_matrices`.
+  bool has_plain_products() const { return may_fuse_input() && groups == 1 && !projected; }
 };
 
 /// How a backend will run a layer. Plain data: making one needs no device.
@@ -70,7 +87,7 @@ struct LayerPlan {
 
 struct LayerWeights {
   Tensor input;                 ///< U, [G H, I].
-  Tensor recurrent;             ///< W, [G H, R].
+  Tensor recurrent;             ///< W, [G H, R / groups].
   Tensor projection;            ///< P, [R, H], if the layer projects.
   const float* bias = nullptr;  ///< [A H]: each pre-activation's biases summed, or its unit parameter.
   void* packed = nullptr;       ///< Filled through Backend::pack_layer for the pass at hand.
@@ -142,7 +159,8 @@ struct LayerForwardOp {
   LayerWeights weights;
   /// [rows, R], or null: the factors of recurrent dropout, which apply only in the product with W.
   const float* keep = nullptr;
-  Tensor input;  ///< U x without bias, [.., G H], dense; or x, [.., I], if the plan fuses the input.
+  Tensor input;  ///< U x without bias, [.., G H], normalised if the cell says so; or x, [.., I], if the plan fuses the
+                 ///< input.
   LayerState state;
   LayerTape tape;
   void* scratch = nullptr;
@@ -164,7 +182,9 @@ struct LayerBackwardOp {
   LayerTape tape;
   Tensor d_y;  ///< [.., R], with the same strides as `tape.y`. Padding is ignored.
   LayerState d_state;
-  Tensor d_preactivations;  ///< [.., A H], dense: the pre-activations' gradient, zero in padding.
+  /// Dense, with H columns for each of CellDescription::gradients, and zero in padding. Those of the gains of U x may
+  /// get anything.
+  Tensor d_preactivations;
   Tensor d_projected;  ///< [.., R], dense: the whole gradient of each output, zero in padding; if the layer projects.
   /// If the plan recalls it, and this is present, it gets what the tape would have had. Its rows may be strided.
   Tensor fed;

@@ -21,6 +21,13 @@ enum StatusBit : std::uint32_t {
 /// A side of a copy. `addend` goes with `to`.
 enum class CopySide : std::uint8_t { neither, from, to };
 
+/// Repeats a copy for groups of columns. Its views are then those of the first group.
+struct CopyGroups {
+  std::int32_t count = 1;
+  std::int32_t from_count = 1;                ///< `from` reads as zero in further groups.
+  std::int32_t from_pitch = 0, to_pitch = 0;  ///< From one group to the next, in elements.
+};
+
 /// Writes all of `to` with (from + addend) * dropout, converting types, padding and cropping on the way.
 ///
 /// An input reads as zero outside its own extent, and an absent `from` as `fill` everywhere. Steps at or past a row's
@@ -47,6 +54,8 @@ struct CopyOp {
   /// so it is neither read nor written. It needs `lengths`.
   const std::int32_t* step_starts = nullptr;
 
+  CopyGroups groups;
+
   ELMAN_HOST_DEVICE Index callers_row(Index row) const { return order ? order[row] : row; }
   /// The row of a side's views that holds one of the copy's.
   ELMAN_HOST_DEVICE Index place_of(CopySide side, Index step, Index row) const {
@@ -65,6 +74,21 @@ struct GemmOp {
   bool transpose_b = false;
   Tensor c;
   bool accumulate = false;
+  /// For so many products at once, whose matrices lie so many elements after each other.
+  Index count = 1, a_pitch = 0, b_pitch = 0, c_pitch = 0;
+};
+
+/// Layer normalisation of U x, or its gradient. Every matrix has the precision's storage type and the columns of
+/// core/layer.h. Each group of each row is normalised over all its gates' units, less the padding.
+struct NormOp {
+  Precision precision = Precision::fp32;
+  Index gates = 1, groups = 1, group_padding = 0;
+  Tensor products;
+  const float* gains = nullptr;  ///< One for each column.
+  /// Forward, this gets the normalised products times their gains. Backward, it is the gradient of that.
+  Tensor terms;
+  /// Both are present going backward. The column sums of the second are the gains' gradient. Padding gets zeros.
+  Tensor d_products, d_gains;
 };
 
 /// sums[j] = the sum of column j of a matrix, or += that.

@@ -12,7 +12,7 @@ namespace elman {
 namespace {
 
 // Far above any real network, and low enough that no size can overflow.
-constexpr Index kWidestLayer = Index{1} << 20, kMostLayers = 4096, kMostStreams = 64;
+constexpr Index kWidestLayer = Index{1} << 20, kMostLayers = 4096, kMostStreams = 64, kMostGroups = Index{1} << 15;
 constexpr Index kLongestSide = (Index{1} << 31) - 1, kMostPositions = Index{1} << 36;
 
 std::string_view dot_before(std::string_view member) { return member.empty() ? "" : "."; }
@@ -140,7 +140,7 @@ class CallChecker {
     for (int which = 0; which < kMostStates; ++which) {
       if (!state[which]) continue;
       require(which < cell.state_count(), "{} has a tensor for state {}, but a {} cell has only {}", name, which + 1,
-              cell.name, fmt::join(cell.states, " and "));
+              cell.users_name(), fmt::join(cell.states, " and "));
       check_tensor(name, cell.states.substr(which, 1), state[which], steps, rows, description_.state_width(which));
     }
   }
@@ -177,11 +177,21 @@ void check_range(std::string_view name, Index value, Index least, Index most) {
 }  // namespace
 
 void check_description(const StackDescription& description, const StackOptions& options) {
-  check_range("the input width", description.input, 1, kWidestLayer);
+  const CellDescription& cell = description_of(description.cell);
+  if (!description.gate_inputs) check_range("the input width", description.input, 1, kWidestLayer);
   check_range("the hidden width", description.hidden, 1, kWidestLayer);
+  const Index gate_columns = description.directions() * cell.gates * description.hidden;
+  require(!description.gate_inputs || description.input == gate_columns,
+          "the input width is {}, and must be {} for gate inputs: {} gates of {} units in each direction",
+          description.input, gate_columns, cell.gates, description.hidden);
+  check_range("the number of groups", description.groups, 1, kMostGroups);
+  require(description.hidden % description.groups == 0, "{} groups do not divide the hidden width of {}",
+          description.groups, description.hidden);
+  require(description.groups == 1 || description.projection == 0, "layers with groups cannot project");
+  require(description.cell_clip >= 0, "the cell's clip is {}, and cannot be negative", description.cell_clip);
+  require(description.cell_clip == 0 || cell.clips, "a {} cell does not clip", cell.name);
   check_range("the projection's width", description.projection, 0, kWidestLayer);
-  require(description.projection == 0 || description_of(description.cell).can_project, "a {} cell cannot project",
-          name_of(description.cell));
+  require(description.projection == 0 || cell.can_project, "a {} cell cannot project", cell.users_name());
   check_range("the number of layers", description.layers, 1, kMostLayers);
   require(description.reversed.empty() || !description.bidirectional,
           "a stack with two directions cannot reverse its layers");

@@ -37,10 +37,10 @@ std::string describe_kernels(const std::vector<LayerPlan>& layers) {
 std::string describe_as_text(const StackPlan& plan) {
   const StackDescription& stack = plan.layout().description();
   const Partition& partition = plan.layout().partition();
-  std::string text =
-      fmt::format("{} in {}, I={} H={} L={}{}, T={} B={}, for {}\n\n", name_of(stack.cell), name_of(stack.precision),
-                  stack.input, stack.hidden, stack.layers, describe_directions(stack), stack.max_steps, stack.max_batch,
-                  stack.training ? "training" : "inference");
+  std::string text = fmt::format(
+      "{} in {}, I={} H={}{} L={}{}, T={} B={}, for {}\n\n", name_of(stack.cell), name_of(stack.precision), stack.input,
+      stack.hidden, stack.groups > 1 ? fmt::format(" in {} groups", stack.groups) : "", stack.layers,
+      describe_directions(stack), stack.max_steps, stack.max_batch, stack.training ? "training" : "inference");
   text += fmt::format("Partition\n  shards: {}, of {} rows\n  chunks: {}, of {} steps{}\n\n", partition.shards,
                       partition.shard_rows, partition.chunks, partition.chunk_steps,
                       partition.checkpointed ? ", each computed again going backward" : "");

@@ -144,8 +144,7 @@ class Attempt {
     const bool forward = pass == Pass::forward;
     const Index input = folding_.leg.fuses_input ? shape_.input : cell.gates * shape_.hidden;
     const Index projected = shape_.projected ? (forward ? shape_.hidden : shape_.output) : 0;
-    const Index stored =
-        forward ? input + 2 * shape_.output : cell.preactivations() * shape_.hidden + 3 * shape_.output;
+    const Index stored = forward ? input + 2 * shape_.output : cell.gradients() * shape_.hidden + 3 * shape_.output;
     const Index others = (cell.state_count() - 1) * shape_.hidden;
     const Index states = (description.takes_reset_states ? (forward ? 1 : 2) * (shape_.output + others) : 0) +
                          (description.gives_step_states ? others : 0);

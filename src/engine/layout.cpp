@@ -167,6 +167,10 @@ Slab Layout::input_term(Site site) const {
   return ring(of_shard("input term", site), width, kPipelineSlots);
 }
 
+Slab Layout::input_product(Site site) const {
+  return taped(of_shard("input product", site), normalises_input(site) ? input_term(site).width : 0);
+}
+
 Slab Layout::output(Site site) const {
   const int directions = description_.directions();
   const Index width = directions * plan(site).shape.output;
@@ -215,7 +219,11 @@ Slab Layout::d_input(Site site) const { return ring(of_shard("d input", site), p
 
 Slab Layout::d_preactivations(Site site) const {
   return ring(of_shard("d preactivations", site),
-              description_of(description_.cell).preactivations() * plan(site).shape.hidden, kPipelineSlots);
+              description_of(description_.cell).gradients() * plan(site).shape.hidden, kPipelineSlots);
+}
+
+Slab Layout::d_input_product(Site site) const {
+  return ring(of_shard("d input product", site), input_product(site).width, kPipelineSlots);
 }
 
 Slab Layout::d_projected(Site site) const {

@@ -75,6 +75,10 @@ class Layout {
   /// Whether there is anything to learn among the biases, where unit parameters are kept too.
   bool has_biases() const { return description_.bias || description_of(description_.cell).unit_parameters > 0; }
 
+  bool normalises_input(Site site) const {
+    return description_of(description_.cell).normalises && !description_.takes_gates(site.layer);
+  }
+
   Slab drawn_random() const;
   Slab weights(Site site) const;
   Slab packed_weights(Site site, Pass pass) const;
@@ -91,6 +95,8 @@ class Layout {
   Slab step_state(Site site, std::string_view what, int which) const;
   Slab input(Site site) const;
   Slab input_term(Site site) const;
+  /// U x before it is normalised, if it is.
+  Slab input_product(Site site) const;
   Slab output(Site site) const;
   /// On the tape; or, if backward recalls it, in a ring or absent because it goes straight into `joint_inputs`.
   Slab fed(Site site) const;
@@ -103,6 +109,7 @@ class Layout {
   /// Only the first layer has this. The others write d_output of the layer below.
   Slab d_input(Site site) const;
   Slab d_preactivations(Site site) const;
+  Slab d_input_product(Site site) const;
   Slab d_projected(Site site) const;
   /// What the joint product multiplies by: x, `fed` and, for the biases, ones. See JointColumns.
   Slab joint_inputs(Site site) const;

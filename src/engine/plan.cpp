@@ -1,6 +1,7 @@
 #include "engine/plan.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "base/message.h"
@@ -43,6 +44,17 @@ int side_by_side(const StackDescription& description, const Partition& partition
   return partition.shards * description.directions() * lesser(wavefront, partition.chunks);
 }
 
+/// Narrow groups share a vector, or a tensor core's tile. A norm's sums would not tell them apart.
+void divide_into_groups(const StackDescription& description, Index multiple, LayerShape& shape) {
+  const Index units = description.group_units();
+  const bool shares = units < multiple && !description_of(shape.cell).normalises;
+  const Index padded = shares ? static_cast<Index>(std::bit_ceil(std::uint64_t(units))) : round_up(units, multiple);
+  shape.hidden = shape.output = round_up(description.groups * padded, multiple);
+  shape.groups = shape.hidden / padded;
+  shape.group_padding = padded - units;
+  shape.output_padding = 0;
+}
+
 std::vector<LayerPlan> plan_each_layer(const Planner& planner, const StackDescription& description,
                                        const StackOptions& options, const Partition& partition,
                                        Index spare_scratch_bytes) {
@@ -62,10 +74,16 @@ std::vector<LayerPlan> plan_each_layer(const Planner& planner, const StackDescri
                    .variant = options.variant,
                    .fuses_input = options.fuses_input,
                    .joins_gradients = options.joins_gradients,
-                   .side_by_side = side_by_side(description, partition)};
+                   .side_by_side = side_by_side(description, partition),
+                   .group_padding = padded(description.hidden) - description.hidden,
+                   .takes_gates = description.gate_inputs};
+  if (shape.takes_gates) shape.input = shape.input_padding = 0;
+  if (description.groups > 1) divide_into_groups(description, planner.info().width_multiple, shape);
+  if (description.cell_clip > 0) shape.cell_clip = description.cell_clip;
   if (options.memory_budget > 0) shape.spare_scratch_bytes = spare_scratch_bytes;
   shape.offers_callers_matrices = description.fp32_weights && !description.saves_weights();
   std::vector<LayerPlan> layers{planner.plan_layer(shape)};
+  shape.takes_gates = false;
   shape.input = description.directions() * shape.output;
   shape.input_padding = shape.output_padding;
   // A product with an unpadded U would leave the padding of the gradient below unwritten.

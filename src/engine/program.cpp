@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "engine/staging.h"
+#include "engine/group_staging.h"
 
 namespace elman {
 namespace {
@@ -51,6 +51,10 @@ Tensor Frame::in_place(const Tensor& sequence, Index row_width) const {
   const bool fits = !ragged.rearranges() && sequence.type == storage_type(layout.description().precision) &&
                     sequence.rows == rows && lies_as(sequence, row_width);
   return fits ? Tensor::dense(share_of(sequence).data, sequence.type, steps, rows, row_width) : Tensor{};
+}
+
+CopyOp Frame::of_units(const CopyOp& op) const {
+  return in_groups(layout.description(), layout.layers().front().shape, op);
 }
 
 void Frame::copy_steps(CopyOp op) const {

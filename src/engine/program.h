@@ -60,6 +60,8 @@ struct Frame : Call {
   /// tasks of a shard get the same answer.
   Tensor in_place(const Tensor& sequence, Index row_width) const;
   const std::int32_t* lengths() const { return run.lengths ? run.lengths + first_row : nullptr; }
+  /// For a copy that has a column for each unit: see in_groups.
+  CopyOp of_units(const CopyOp& op) const;
   /// Adds a copy within the task's steps and rows, with zeros in padding.
   void copy_steps(CopyOp op) const;
   /// As `copy_steps`, where `from` is the whole of one of the caller's sequences.

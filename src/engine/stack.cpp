@@ -46,10 +46,11 @@ void queue_pass(const StackPlan& plan, Backend& backend, const StackRun& given, 
 std::array<WeightShape, 6> weight_shapes(const StackDescription& description, int layer) {
   const CellDescription& cell = description_of(description.cell);
   const Index gate_rows = cell.gates * description.hidden, biases = description.bias ? gate_rows : 0;
+  const bool has_u = !description.takes_gates(layer);
   return {
-      {{"weight_ih", &SublayerWeights::weight_ih, gate_rows, description.layer_input(layer), true},
-       {"weight_hh", &SublayerWeights::weight_hh, gate_rows, description.output(), true},
-       {"bias_ih", &SublayerWeights::bias_ih, 1, biases, false},
+      {{"weight_ih", &SublayerWeights::weight_ih, gate_rows, has_u ? description.layer_input(layer) : 0, true},
+       {"weight_hh", &SublayerWeights::weight_hh, gate_rows, description.output() / description.groups, true},
+       {"bias_ih", &SublayerWeights::bias_ih, 1, has_u ? biases : 0, false},
        {"bias_hh", &SublayerWeights::bias_hh, 1, biases, false},
        {"weight_hr", &SublayerWeights::weight_hr, description.projection, description.hidden, true},
        {"unit_parameters", &SublayerWeights::unit_parameters, 1, cell.unit_parameters * description.hidden, false}}};

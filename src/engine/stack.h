@@ -41,6 +41,15 @@ struct StackDescription {
   /// If not zero, every run has `host_lengths`, which add up to at most this. Where it pays, memory and products then
   /// follow the real steps, and not the padded batch.
   Index max_real_steps = 0;
+  /// N, which divides H. A unit's row of W reaches only the H / N units of its own group. The rows of the weights, and
+  /// the values of the biases and unit parameters, go by group and then by gate.
+  Index groups = 1;
+  /// The first layer has no weight_ih and no bias_ih. x is U x + b, with G H columns for each direction.
+  bool gate_inputs = false;
+  float cell_clip = 0;  ///< For a cell that clips; zero is no limit.
+
+  Index group_units() const { return hidden / groups; }
+  bool takes_gates(int layer) const { return gate_inputs && layer == 0; }
 
   bool saves_weights() const { return training && !backward_takes_weights; }
   int directions() const { return bidirectional ? 2 : 1; }               ///< D
@@ -88,7 +97,7 @@ struct StackOptions {
 /// The parameters of one sublayer, or their gradients, in PyTorch's shapes and any floating type.
 struct SublayerWeights {
   Tensor weight_ih;  ///< [G H, the layer's input width]
-  Tensor weight_hh;  ///< [G H, R]
+  Tensor weight_hh;  ///< [G H, R / N]
   Tensor bias_ih;    ///< [G H], if the stack has biases.
   Tensor bias_hh;
   Tensor weight_hr;        ///< [R, H], if it projects.
@@ -170,8 +179,8 @@ struct StackBackward {
   std::span<const SublayerWeights> weights;  ///< As forward had them, if the description says so. Otherwise ignored.
 };
 
-/// The `site` of the stack's masks. Their step, row and column are those of the sequence, the batch and the unit;
-/// recurrent dropout's step is zero. Other users of the same RandomState draw their own offset.
+/// The `site` of the stack's masks. Their step, row and column are those of the sequence, the batch and the unit
+/// within its group; recurrent dropout's step is zero. Other users of the same RandomState draw their own offset.
 constexpr std::uint32_t output_dropout_site(int layer, int direction) { return 4 * layer + direction; }
 constexpr std::uint32_t recurrent_dropout_site(int layer, int direction) { return 4 * layer + 2 + direction; }
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/arena.h"
+#include "engine/group_staging.h"
 
 namespace elman {
 namespace {
@@ -16,8 +17,8 @@ StagedWeights carve(const LayerPlan& plan, DType type, Arena& arena) {
     return plan.reads_callers_matrices ? Tensor{} : arena.tensor(type, 1, rows, width);
   };
   const Index gate_rows = gate_count(shape.cell) * shape.hidden;
-  return {.input = matrix(gate_rows, shape.input),
-          .recurrent = matrix(gate_rows, shape.output),
+  return {.input = shape.takes_gates ? Tensor{} : matrix(gate_rows, shape.input),
+          .recurrent = matrix(gate_rows, shape.depth()),
           .projection = shape.projected ? matrix(shape.output, shape.hidden) : Tensor{},
           .bias = arena.tensor(DType::f32, 1, description_of(shape.cell).preactivations(), shape.hidden)};
 }
@@ -51,14 +52,10 @@ Tensor rows_of(const Tensor& vector, const StackDescription& description, int fi
 /// Calls `visit(some rows of the caller's vectors, the first pre-activation that they belong to)` for all that exist.
 template <class Visit>
 void pair_bias_gradients(const StackDescription& description, const SublayerWeights& callers, Visit visit) {
-  const CellDescription& cell = description_of(description.cell);
-  const auto pair = [&](const Tensor& vector, const GateRun& run) {
+  for (const auto& [vector, run] : vector_runs(description_of(description.cell), callers)) {
     if (vector && run.gates > 0)
       visit(rows_of(vector, description, run.first_gate, run.gates), run.first_preactivation);
-  };
-  pair(callers.bias_ih, {0, 0, cell.gates});
-  for (const GateRun& run : cell.recurrent_runs()) pair(callers.bias_hh, run);
-  pair(callers.unit_parameters, {0, cell.sums(), cell.unit_parameters});
+  }
 }
 
 }  // namespace
@@ -88,6 +85,14 @@ std::array<Tensor, 2> JointColumns::needed(const Tensor& rows, const SublayerWei
   return {rows.column_range(0, of_input), ones(rows).column_range(0, of_ones)};
 }
 
+std::array<std::pair<Tensor, GateRun>, 4> vector_runs(const CellDescription& cell, const SublayerWeights& weights) {
+  const auto [first, second] = cell.recurrent_runs();
+  return {{{weights.bias_ih, {0, 0, cell.gates}},
+           {weights.bias_hh, first},
+           {weights.bias_hh, second},
+           {weights.unit_parameters, {0, cell.sums(), cell.unit_parameters}}}};
+}
+
 bool lies_in_pairs(const Tensor& callers, Index width, DType storage) {
   return !callers || ((callers.type == DType::f32 || callers.type == storage) && callers.width == width &&
                       callers.row_stride % 2 == 0 && (callers.steps == 1 || callers.step_stride % 2 == 0) &&
@@ -110,8 +115,9 @@ bool are_laid_out_alike(SublayerWeights a, const SublayerWeights& b) {
   return a == b;
 }
 
-StagedWeights in_place_where_possible(StagedWeights staged, const SublayerWeights& callers, DType type,
-                                      DType other_type) {
+StagedWeights in_place_where_possible(const LayerShape& shape, StagedWeights staged, const SublayerWeights& callers,
+                                      DType type, DType other_type) {
+  if (shape.groups > 1) return staged;
   for (const auto& [matrix, own] : {std::pair{&staged.input, callers.weight_ih},
                                     {&staged.recurrent, callers.weight_hh},
                                     {&staged.projection, callers.weight_hr}}) {
@@ -122,8 +128,9 @@ StagedWeights in_place_where_possible(StagedWeights staged, const SublayerWeight
   return staged;
 }
 
-void stage_matrices(const StackDescription& description, int layer, const SublayerWeights& from,
-                    const StagedWeights& to, std::vector<CopyOp>& copies) {
+void stage_matrices(const StackDescription& description, const LayerShape& shape, int layer,
+                    const SublayerWeights& from, const StagedWeights& to, std::vector<CopyOp>& copies) {
+  if (shape.groups > 1) return GroupStaging(description, shape, copies).stage_matrices(layer, from, to);
   pair_matrices(description, layer, from, to, [&](const Tensor& callers, const Tensor& staged) {
     if (callers.data == staged.data) return;
     const bool round = description.precision == Precision::tf32;
@@ -138,8 +145,9 @@ void stage_matrices(const StackDescription& description, int layer, const Sublay
   });
 }
 
-void stage_biases(const StackDescription& description, const SublayerWeights& from, const StagedWeights& to,
-                  std::vector<CopyOp>& copies) {
+void stage_biases(const StackDescription& description, const LayerShape& shape, const SublayerWeights& from,
+                  const StagedWeights& to, std::vector<CopyOp>& copies) {
+  if (shape.groups > 1) return GroupStaging(description, shape, copies).stage_biases(from, to);
   const CellDescription& cell = description_of(description.cell);
   const int joined = cell.joined_gates(), split = cell.split_gates;
   const auto stage = [&](int first, int count, const Tensor& rows, const Tensor& addend = {}) {
@@ -151,8 +159,9 @@ void stage_biases(const StackDescription& description, const SublayerWeights& fr
   stage(cell.sums(), cell.unit_parameters, rows_of(from.unit_parameters, description, 0, cell.unit_parameters));
 }
 
-void unstage_gradients(const StackDescription& description, int layer, const StagedWeights& from,
-                       const SublayerWeights& to, std::vector<CopyOp>& copies) {
+void unstage_gradients(const StackDescription& description, const LayerShape& shape, int layer,
+                       const StagedWeights& from, const SublayerWeights& to, std::vector<CopyOp>& copies) {
+  if (shape.groups > 1) return GroupStaging(description, shape, copies).unstage_gradients(layer, from, to);
   pair_matrices(description, layer, to, from, [&](const Tensor& callers, const Tensor& staged) {
     if (callers.data != staged.data) copies.push_back({.from = staged, .to = callers});
   });

@@ -45,6 +45,9 @@ inline bool has_vectors(const SublayerWeights& weights) {
   return weights.bias_ih || weights.bias_hh || weights.unit_parameters;
 }
 
+/// Which pre-activations each part of those vectors belongs to. A vector may be absent, and a run empty.
+std::array<std::pair<Tensor, GateRun>, 4> vector_runs(const CellDescription& cell, const SublayerWeights& weights);
+
 /// Whether a recurrence that takes the caller's tensors can take this vector or state. An absent one passes.
 bool lies_in_pairs(const Tensor& callers, Index width, DType storage);
 
@@ -55,20 +58,20 @@ bool lies_as(const Tensor& callers, Index width);
 bool are_laid_out_alike(SublayerWeights a, const SublayerWeights& b);
 
 /// `staged`, with each matrix replaced by the caller's if that needs no padding and is of one of the two types, or
-/// if `staged` has none.
-StagedWeights in_place_where_possible(StagedWeights staged, const SublayerWeights& callers, DType type,
-                                      DType other_type);
+/// if `staged` has none. The rows of groups are in another order, so those stay.
+StagedWeights in_place_where_possible(const LayerShape& shape, StagedWeights staged, const SublayerWeights& callers,
+                                      DType type, DType other_type);
 
 /// These add the copies that make the staged weights. No function here copies a matrix that is the caller's own.
-void stage_matrices(const StackDescription& description, int layer, const SublayerWeights& from,
-                    const StagedWeights& to, std::vector<CopyOp>& copies);
-void stage_biases(const StackDescription& description, const SublayerWeights& from, const StagedWeights& to,
-                  std::vector<CopyOp>& copies);
+void stage_matrices(const StackDescription& description, const LayerShape& shape, int layer,
+                    const SublayerWeights& from, const StagedWeights& to, std::vector<CopyOp>& copies);
+void stage_biases(const StackDescription& description, const LayerShape& shape, const SublayerWeights& from,
+                  const StagedWeights& to, std::vector<CopyOp>& copies);
 
 /// Adds the copies that give the caller its gradients. If `from` is absent, they write zeros. Any of `to` may be
 /// absent.
-void unstage_gradients(const StackDescription& description, int layer, const StagedWeights& from,
-                       const SublayerWeights& to, std::vector<CopyOp>& copies);
+void unstage_gradients(const StackDescription& description, const LayerShape& shape, int layer,
+                       const StagedWeights& from, const SublayerWeights& to, std::vector<CopyOp>& copies);
 
 /// As unstage_gradients, from the joint product's result.
 void unstage_joint_gradients(const StackDescription& description, int layer, const JointColumns& columns,

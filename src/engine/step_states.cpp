@@ -24,7 +24,8 @@ StepStates StagedStepStates::room(const Frame& frame, const StackState& callers)
 
 StepStates StagedStepStates::read(const Frame& frame, const StackState& callers) const {
   for (int which = 0; which < kMostStates; ++which) {
-    if (callers.at(which)) frame.read_steps({rows_of_sublayer(frame, callers.at(which)), frame[handles_.at(which)]});
+    if (callers.at(which))
+      frame.read_steps(frame.of_units({rows_of_sublayer(frame, callers.at(which)), frame[handles_.at(which)]}));
   }
   return room(frame, callers);
 }
@@ -38,7 +39,8 @@ StepStates StagedStepStates::cleared(const Frame& frame, const StackState& calle
 
 void StagedStepStates::write(const Frame& frame, const StackState& callers) const {
   for (int which = 0; which < kMostStates; ++which) {
-    if (callers.at(which)) frame.write_steps({frame[handles_.at(which)], rows_of_sublayer(frame, callers.at(which))});
+    if (callers.at(which))
+      frame.write_steps(frame.of_units({frame[handles_.at(which)], rows_of_sublayer(frame, callers.at(which))}));
   }
 }
 

@@ -155,6 +155,7 @@ bool Unroller::weights_in_place(const Frame& frame, Site site) {
   const LayerPlan& plan = frame.layout.plan(site);
   const LayerShape& shape = plan.shape;
   if (!frame.forward || !plan.takes_callers_tensors || shape.precision == Precision::tf32) return false;
+  if (!shape.has_plain_products()) return false;
   if (frame.layout.description().saves_weights() && !frame.layout.recurrence_copies_weights(site)) return false;
   const SublayerWeights& given =
       frame.forward->weights[frame.layout.description().sublayer_index(site.layer, site.direction)];
@@ -170,6 +171,28 @@ Tensor Unroller::x_in_place(const Frame& frame) {
   // The copy rounds to tf32, and keeps whatever lies in the padding out of dU.
   if (description.precision == Precision::tf32 || (frame.run.lengths && description.training)) return {};
   return frame.in_place(frame.run.x, frame.layout.layers().front().shape.input);
+}
+
+Tensor Unroller::gates_of(const Frame& frame, Site site, const Tensor& sequence) {
+  const Index width = sequence.width / frame.layout.description().directions();
+  return sequence.column_range(site.direction * width, width);
+}
+
+Tensor Unroller::gates_in_place(const Frame& frame, Site site) {
+  const LayerShape& shape = frame.layout.plan(site).shape;
+  if (!shape.takes_gates || shape.groups > 1 || shape.group_padding > 0) return {};
+  return gates_of(frame, site, frame.in_place(frame.run.x, frame.run.x.width));
+}
+
+NormOp Unroller::input_norm(const Frame& frame, Site site, const Handle& weights, const Handle& product) {
+  const LayerShape& shape = frame.layout.plan(site).shape;
+  const CellDescription& cell = description_of(shape.cell);
+  return {.precision = shape.precision,
+          .gates = cell.gates,
+          .groups = shape.groups,
+          .group_padding = shape.group_padding,
+          .products = frame[product].flat(),
+          .gains = staged_weights_of(frame, site, weights).bias.at<float>(0, cell.sums())};
 }
 
 Tensor Unroller::input_of(const Frame& frame, Site site, const Handle& input) {
@@ -206,8 +229,8 @@ StagedWeights Unroller::staged_weights_of(const Frame& frame, Site site, const H
   // Those that are saved are copies, and tf32's are rounded as they are copied.
   if (description.saves_weights() ? !weights_in_place(frame, site) : description.precision == Precision::tf32)
     return staged;
-  return in_place_where_possible(staged, frame.weights()[description.sublayer_index(site.layer, site.direction)], type,
-                                 type);
+  return in_place_where_possible(frame.layout.plan(site).shape, staged,
+                                 frame.weights()[description.sublayer_index(site.layer, site.direction)], type, type);
 }
 
 LayerWeights Unroller::weights_of(const Frame& frame, Site site, const SublayerHandles& handles) {
@@ -285,11 +308,11 @@ void Unroller::draw_keep_factors() {
       const Dropout dropout{frame.layout.description().recurrent_dropout, static_cast<RandomState*>(frame[random].data),
                             recurrent_dropout_site(site.layer, site.direction)};
       if (factors)
-        frame.copies.push_back({.to = factors,
-                                .fill = 1,
-                                .first_row = first_row_of(frame, site),
-                                .dropout = dropout,
-                                .order = frame.ragged.order});
+        frame.copies.push_back(frame.of_units({.to = factors,
+                                               .fill = 1,
+                                               .first_row = first_row_of(frame, site),
+                                               .dropout = dropout,
+                                               .order = frame.ragged.order}));
     }
   });
 }
@@ -299,10 +322,11 @@ void Unroller::stage_weights(const Frame& frame, Site site, const Handle& weight
   const StackDescription& description = frame.layout.description();
   const SublayerWeights& given = frame.weights()[description.sublayer_index(site.layer, site.direction)];
   const StagedWeights staged = staged_weights_of(frame, site, weights);
-  stage_matrices(description, site.layer, given, staged, frame.copies);
+  const LayerShape& shape = frame.layout.plan(site).shape;
+  stage_matrices(description, shape, site.layer, given, staged, frame.copies);
   // Backward needs biases only to run chunks again, or because unit parameters lie among them.
   if (frame.forward || frame.layout.partition().checkpointed || given.unit_parameters) {
-    stage_biases(description, given, staged, frame.copies);
+    stage_biases(description, shape, given, staged, frame.copies);
   }
 }
 
@@ -314,7 +338,8 @@ void Unroller::pack_weights(Pass pass) {
     const SublayerHandles sublayer{task.reads(layout_.weights(site)), task.writes(packed)};
     task.copies([=](const Frame& frame) {
       if (frame.weights_unchanged()) return;
-      frame.backend.pack_layer(frame.layout.plan(site), pass, weights_of(frame, site, sublayer), frame.copies);
+      frame.backend.pack_layer(frame.layout.plan(site), pass, weights_of(frame, site, sublayer), frame.copies,
+                               frame.stream);
     });
   }
 }
@@ -331,8 +356,8 @@ void Unroller::import_states(Pass pass) {
       if (states_in_place(frame, site)) continue;
       pair_states(frame, site, forward ? frame.forward->initial : frame.backward->d_final, state_of(frame, state),
                   [&](const Tensor& callers, const Tensor& shards) {
-                    frame.copies.push_back(
-                        {.from = callers, .to = shards, .rearranged = CopySide::from, .order = frame.ragged.order});
+                    frame.copies.push_back(frame.of_units(
+                        {.from = callers, .to = shards, .rearranged = CopySide::from, .order = frame.ragged.order}));
                   });
     }
   });
@@ -351,8 +376,8 @@ void Unroller::export_states(Pass pass) {
       pair_states(frame, site, forward ? frame.forward->final : frame.backward->d_initial, state_of(frame, state),
                   [&](const Tensor& callers, const Tensor& shards) {
                     if (!callers) return;
-                    frame.copies.push_back(
-                        {.from = shards, .to = callers, .rearranged = CopySide::to, .order = frame.ragged.order});
+                    frame.copies.push_back(frame.of_units(
+                        {.from = shards, .to = callers, .rearranged = CopySide::to, .order = frame.ragged.order}));
                   });
     }
   });

@@ -60,6 +60,7 @@ class Unroller {
   void begin_forward();
   void advance(Site site, Purpose purpose);
   void import_input(Site site);
+  void import_gates(Site site);
   void multiply_input(Site site);
   void recur_forward(Site site, Purpose purpose);
   void copy_upward(Site site);
@@ -74,6 +75,10 @@ class Unroller {
   void import_output_gradient(Site site);
   void drop_output_gradient(Site site);
   void recur_backward(Site site);
+  void export_gate_gradients(Site site);
+  void undo_input_norm(Site site);
+  /// Where the gradient of U x starts each row.
+  Slab d_input_term(Site site) const;
   void propagate_downward(Site site);
   void propagate_to_x(Site site);
   void gather_joint_inputs(Site site);
@@ -92,6 +97,12 @@ class Unroller {
   static bool weights_in_place(const Frame& frame, Site site);
   /// The caller's x if the first layer can read it in place, else absent.
   static Tensor x_in_place(const Frame& frame);
+  /// A direction's columns of the caller's gate inputs or their gradient.
+  static Tensor gates_of(const Frame& frame, Site site, const Tensor& sequence);
+  /// Those of x, if the recurrence can read them in place; else absent.
+  static Tensor gates_in_place(const Frame& frame, Site site);
+  /// The norm of U x, with all but its outputs.
+  static NormOp input_norm(const Frame& frame, Site site, const Handle& weights, const Handle& product);
   static Tensor input_of(const Frame& frame, Site site, const Handle& input);
   /// A direction's columns of the caller's y or dy, if the top layer can use them in place; else absent.
   static Tensor output_in_place(const Frame& frame, Site site, const Tensor& sequence);

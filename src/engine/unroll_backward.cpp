@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "engine/staging.h"
+#include "engine/group_staging.h"
 #include "engine/unroll.h"
 
 namespace elman {
@@ -14,7 +14,7 @@ StagedWeights sums_of(const Frame& frame, Site site, const Handle& sums) {
   // Sums over several products must stay in fp32.
   const DType of_one_product = partition.is_whole() ? storage_type(shape.precision) : DType::f32;
   const int sublayer = frame.layout.description().sublayer_index(site.layer, site.direction);
-  return in_place_where_possible(carve_weights(frame.layout.plan(site), DType::f32, frame[sums].data),
+  return in_place_where_possible(shape, carve_weights(frame.layout.plan(site), DType::f32, frame[sums].data),
                                  frame.backward->d_weights[sublayer], DType::f32, of_one_product);
 }
 
@@ -29,6 +29,11 @@ bool adds_to_sums(const Frame& frame, Site site) {
 }
 
 GateRun input_gates(const Frame& frame) { return {0, 0, gate_count(frame.layout.description().cell)}; }
+
+Tensor input_gain_columns(const LayerShape& shape, const Tensor& gradients) {
+  const CellDescription& cell = description_of(shape.cell);
+  return gradients.column_range(cell.sums() * shape.hidden, cell.gates * shape.hidden);
+}
 
 /// Calls `visit(columns of d_preactivations, rows of the matrix)` for a run of gates: once, or for each gate if the
 /// matrix is the caller's and lacks their padding.
@@ -61,6 +66,24 @@ void add_product(const Frame& frame, Site site, const Tensor& d, const Tensor& f
                   .b = factor.column_range(0, sums.width),
                   .c = sums,
                   .accumulate = adds_to_sums(frame, site)});
+}
+
+/// dW for a run of gates, where each group's is a product of its own.
+void add_group_products(const Frame& frame, Site site, const Tensor& d_preactivations, const GateRun& run,
+                        const Tensor& fed, const Tensor& sums) {
+  const LayerShape& shape = frame.layout.plan(site).shape;
+  const Index units = shape.group_units();
+  for (int gate = 0; gate < run.gates; ++gate) {
+    frame.multiply({.a = d_preactivations.column_range((run.first_preactivation + gate) * shape.hidden, units),
+                    .transpose_a = true,
+                    .b = fed.column_range(0, units),
+                    .c = sums.row_range((run.first_gate + gate) * shape.hidden, units),
+                    .accumulate = adds_to_sums(frame, site),
+                    .count = shape.groups,
+                    .a_pitch = units,
+                    .b_pitch = units,
+                    .c_pitch = units * units});
+  }
 }
 
 }  // namespace
@@ -103,6 +126,11 @@ void Unroller::retreat(Site site) {
   const bool joins = layout_.plan(site).joins_gradients;
   if (joins) gather_joint_inputs(site);
   recur_backward(site);
+  if (description_.takes_gates(site.layer)) {
+    export_gate_gradients(site);
+    return sum_weight_gradients(site);
+  }
+  if (layout_.normalises_input(site)) undo_input_norm(site);
   site.layer == 0 ? propagate_to_x(site) : propagate_downward(site);
   if (joins) return sum_joint_gradients(site);
   if (site.layer == 0) import_input(site);
@@ -115,7 +143,8 @@ void Unroller::import_output_gradient(Site site) {
   const Handle d_output = task.writes(layout_.d_output(site), site.direction);
   task.copies([=](const Frame& frame) {
     if (output_in_place(frame, site, frame.backward->d_y)) return;
-    frame.read_steps({frame.backward->d_y.column_range(site.direction * width, width), frame[d_output]});
+    frame.read_steps(
+        frame.of_units({frame.backward->d_y.column_range(site.direction * width, width), frame[d_output]}));
   });
 }
 
@@ -125,7 +154,8 @@ void Unroller::drop_output_gradient(Site site) {
   const Handle d_output = task.updates(layout_.d_output(site), site.direction);
   task.copies([=](const Frame& frame) {
     if (!frame.run.random || !needs_backward(frame, site.layer)) return;
-    frame.copy_steps({.from = frame[d_output], .to = frame[d_output], .dropout = output_dropout(frame, site, random)});
+    frame.copy_steps(frame.of_units(
+        {.from = frame[d_output], .to = frame[d_output], .dropout = output_dropout(frame, site, random)}));
   });
 }
 
@@ -171,13 +201,49 @@ void Unroller::recur_backward(Site site) {
   });
 }
 
+void Unroller::export_gate_gradients(Site site) {
+  const Slab slab = layout_.d_preactivations(site);
+  const CellDescription& cell = description_of(description_.cell);
+  TaskBuilder task = copy_task("write d gate inputs", site, layout_.input_term(site).width);
+  const Handle gradients = cell.normalises ? task.updates(slab) : task.reads(slab);
+  task.copies([=](const Frame& frame) {
+    const LayerShape& shape = frame.layout.plan(site).shape;
+    // Gate inputs are not normalised, so the gains of U x are unused.
+    if (cell.normalises) frame.copies.push_back({.to = input_gain_columns(shape, frame[gradients])});
+    if (!frame.backward->d_x) return;
+    for (const CopyOp& op : gate_copies(frame.layout.description(), shape, gates_of(frame, site, frame.backward->d_x),
+                                        frame[gradients], CopySide::to)) {
+      frame.write_steps(op);
+    }
+  });
+}
+
+void Unroller::undo_input_norm(Site site) {
+  const Slab slab = layout_.d_input_product(site);
+  TaskBuilder task = copy_task("d U x", site, 2 * slab.width);
+  const Handle weights = task.reads(layout_.weights(site)), product = task.reads(layout_.input_product(site));
+  const Handle gradients = task.updates(layout_.d_preactivations(site)), d_product = task.writes(slab);
+  task.does([=](const Frame& frame) {
+    if (!needs_backward(frame, site.layer)) return;
+    NormOp norm = input_norm(frame, site, weights, product);
+    norm.terms = frame[gradients].flat().column_range(0, norm.products.width);
+    norm.d_products = frame[d_product].flat();
+    norm.d_gains = input_gain_columns(frame.layout.plan(site).shape, frame[gradients].flat());
+    frame.backend.normalise(norm, frame.stream);
+  });
+}
+
+Slab Unroller::d_input_term(Site site) const {
+  return layout_.normalises_input(site) ? layout_.d_input_product(site) : layout_.d_preactivations(site);
+}
+
 void Unroller::propagate_downward(Site site) {
   const LayerShape& shape = layout_.plan(site).shape;
   const Slab slab = layout_.d_output({site.layer - 1, 0, site.shard});
   TaskBuilder task = product_task("dx", site, shape.input, gate_count(shape.cell) * shape.hidden);
   const bool second = task.finds_written(slab);
   const SublayerHandles sublayer{task.reads(layout_.weights(site))};
-  const Handle d_preactivations = task.reads(layout_.d_preactivations(site)),
+  const Handle d_preactivations = task.reads(d_input_term(site)),
                d_input = second ? task.updates(slab) : task.writes(slab);
   task.does([=](const Frame& frame) {
     if (!needs_backward(frame, site.layer - 1)) return;
@@ -190,8 +256,7 @@ void Unroller::propagate_to_x(Site site) {
   const LayerShape& shape = layout_.plan(site).shape;
   TaskBuilder task = product_task("dx", site, shape.input, gate_count(shape.cell) * shape.hidden);
   const SublayerHandles sublayer{task.reads(layout_.weights(site))};
-  const Handle d_preactivations = task.reads(layout_.d_preactivations(site)),
-               d_input = task.writes(layout_.d_input(site));
+  const Handle d_preactivations = task.reads(d_input_term(site)), d_input = task.writes(layout_.d_input(site));
   // The direction that reaches a chunk second adds to what the first left in the caller's tensor.
   const int iteration = site.direction == 0 ? layout_.partition().chunks - 1 - site.chunk : site.chunk;
   const int other_iteration = layout_.partition().chunks - 1 - iteration;
@@ -256,18 +321,22 @@ void Unroller::sum_weight_gradients(Site site) {
     return task.finds_written(slab, side) ? task.updates(slab, side) : task.writes(slab, side);
   };
   {
-    TaskBuilder task = product_task("dW", site, gate_columns, shape.output);
+    TaskBuilder task = product_task("dW", site, gate_columns, shape.depth());
     const Handle sums = use_sums(task, kRecurrentSide), d_preactivations = task.reads(layout_.d_preactivations(site));
     const Handle fed = task.reads(layout_.fed(site));
     const Handle d_projected = task.reads(layout_.d_projected(site)),
                  unprojected = task.reads(layout_.unprojected(site));
-    const auto runs = description_of(shape.cell).recurrent_runs();
+    const auto runs = description_of(shape.cell).product_runs();
     task.does([=](const Frame& frame) {
       const SublayerWeights wanted = wanted_gradients(frame, site);
       if (!wanted.weight_hh && !wanted.weight_hr) return;
       const StagedWeights d = sums_of(frame, site, sums);
       for (const GateRun& run : runs) {
         if (!wanted.weight_hh) break;
+        if (frame.layout.description().groups > 1) {
+          add_group_products(frame, site, frame[d_preactivations], run, frame[fed], d.recurrent);
+          continue;
+        }
         pair_gates(
             frame, site, frame[d_preactivations], run, d.recurrent,
             [&](const Tensor& columns, const Tensor& rows) { add_product(frame, site, columns, frame[fed], rows); });
@@ -275,9 +344,9 @@ void Unroller::sum_weight_gradients(Site site) {
       if (wanted.weight_hr) add_product(frame, site, frame[d_projected], frame[unprojected], d.projection);
     });
   }
-  {
+  if (!shape.takes_gates) {
     TaskBuilder task = product_task("dU", site, gate_columns, shape.input);
-    const Handle sums = use_sums(task, kInputSide), d_preactivations = task.reads(layout_.d_preactivations(site));
+    const Handle sums = use_sums(task, kInputSide), d_preactivations = task.reads(d_input_term(site));
     const Handle input = task.reads(layout_.input(site));
     task.does([=](const Frame& frame) {
       if (!wanted_gradients(frame, site).weight_ih) return;
@@ -293,8 +362,9 @@ void Unroller::sum_weight_gradients(Site site) {
   task.does([=](const Frame& frame) {
     if (!has_vectors(wanted_gradients(frame, site))) return;
     const Tensor bias = sums_of(frame, site, sums).bias;
-    frame.backend.sum_columns({frame[d_preactivations].flat(), bias.at<float>(0, 0), adds_to_sums(frame, site)},
-                              frame.stream);
+    frame.backend.sum_columns(
+        {frame[d_preactivations].flat().column_range(0, bias.size()), bias.at<float>(0, 0), adds_to_sums(frame, site)},
+        frame.stream);
   });
 }
 
@@ -314,8 +384,8 @@ void Unroller::export_weight_gradients(int layer) {
         const JointColumns columns = joint_columns(frame, site);
         unstage_joint_gradients(description, layer, columns, columns.sums(frame[sums].data), callers, frame.copies);
       } else {
-        unstage_gradients(description, layer, summed ? sums_of(frame, site, sums) : StagedWeights{}, callers,
-                          frame.copies);
+        unstage_gradients(description, frame.layout.plan(site).shape, layer,
+                          summed ? sums_of(frame, site, sums) : StagedWeights{}, callers, frame.copies);
       }
     }
     frame.queue_copies();

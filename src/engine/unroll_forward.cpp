@@ -1,4 +1,4 @@
-#include "engine/staging.h"
+#include "engine/group_staging.h"
 #include "engine/unroll.h"
 
 namespace elman {
@@ -7,7 +7,8 @@ namespace {
 /// Copies a direction's outputs to its columns of one of the caller's sequences, if that is wanted.
 void export_direction(const Frame& frame, Site site, const Handle& output, const Tensor& sequence) {
   const Index width = frame.layout.description().output();
-  if (sequence) frame.write_steps({frame[output], sequence.column_range(site.direction * width, width)});
+  if (sequence)
+    frame.write_steps(frame.of_units({frame[output], sequence.column_range(site.direction * width, width)}));
 }
 
 CallersStates callers_states_of(const Frame& frame, Site site) {
@@ -63,8 +64,12 @@ void Unroller::begin_forward() {
 }
 
 void Unroller::advance(Site site, Purpose purpose) {
-  if (site.layer == 0) import_input(site);
-  if (!layout_.plan(site).fuses_input) multiply_input(site);
+  if (description_.takes_gates(site.layer)) {
+    import_gates(site);
+  } else {
+    if (site.layer == 0) import_input(site);
+    if (!layout_.plan(site).fuses_input) multiply_input(site);
+  }
   recur_forward(site, purpose);
   if (layout_.is_top(site)) {
     if (purpose == Purpose::output) export_output(site);
@@ -90,16 +95,34 @@ void Unroller::import_input(Site site) {
   });
 }
 
+void Unroller::import_gates(Site site) {
+  const Slab slab = layout_.input_term(site);
+  TaskBuilder task = copy_task("read gate inputs", site, slab.width);
+  const Handle term = task.writes(slab);
+  task.copies([=](const Frame& frame) {
+    if (gates_in_place(frame, site)) return;
+    for (const CopyOp& op : gate_copies(frame.layout.description(), frame.layout.plan(site).shape,
+                                        gates_of(frame, site, frame.run.x), frame[term], CopySide::from)) {
+      frame.read_steps(op);
+    }
+  });
+}
+
 void Unroller::multiply_input(Site site) {
   const Slab slab = layout_.input_term(site);
   TaskBuilder task = product_task("U x", site, slab.width, layout_.plan(site).shape.input);
   const SublayerHandles sublayer{task.reads(layout_.weights(site))};
   const Handle input = task.reads(layout_.input(site)), term = task.writes(slab);
+  const Handle product = task.writes(layout_.input_product(site));
   task.does([=](const Frame& frame) {
     frame.multiply({.a = input_of(frame, site, input),
                     .b = weights_of(frame, site, sublayer).input,
                     .transpose_b = true,
-                    .c = frame[term]});
+                    .c = frame[product] ? frame[product] : frame[term]});
+    if (!frame[product]) return;
+    NormOp norm = input_norm(frame, site, sublayer.weights, product);
+    norm.terms = frame[term].flat();
+    frame.backend.normalise(norm, frame.stream);
   });
 }
 
@@ -139,6 +162,7 @@ void Unroller::recur_forward(Site site, Purpose purpose) {
                       .scratch = frame[sublayer.scratch].data,
                       .reset_states = reset_states.read(frame, frame.run.reset_states),
                       .step_states = again ? StepStates{} : step_states.room(frame, frame.forward->step_states)};
+    if (const Tensor gates = gates_in_place(frame, site)) op.input = gates;
     if (states_in_place(frame, site)) op.callers_states = callers_states_of(frame, site);
     if (weights_in_place(frame, site)) use_callers_weights(frame, site, frame[sublayer.weights].data, op);
     frame.queue_copies();
@@ -159,10 +183,10 @@ void Unroller::copy_upward(Site site) {
   const Handle input = task.writes(layout_.input({site.layer + 1, 0, site.shard}), site.direction);
   const bool round = description_.precision == Precision::tf32 && layout_.layers()[site.layer + 1].fuses_input;
   task.copies([=](const Frame& frame) {
-    frame.copy_steps({.from = frame[output],
-                      .to = frame[input],
-                      .dropout = output_dropout(frame, site, random),
-                      .round_to_tf32 = round});
+    frame.copy_steps(frame.of_units({.from = frame[output],
+                                     .to = frame[input],
+                                     .dropout = output_dropout(frame, site, random),
+                                     .round_to_tf32 = round}));
   });
 }
 

@@ -1,4 +1,4 @@
-add_library(elman_reference STATIC reference/cells.cpp reference/loss.cpp reference/networks.cpp reference/stack.cpp)
+add_library(elman_reference STATIC reference/cells.cpp reference/loss.cpp reference/networks.cpp reference/stack.cpp reference/step.cpp)
 # It takes only the cells' names from elman_core, so that no mistake is shared with the code under test.
 target_link_libraries(elman_reference PUBLIC elman_core)
 

@@ -32,13 +32,23 @@ std::vector<std::int32_t> random_lengths(SeededRandom& random, Index steps, Inde
   return lengths;
 }
 
-/// The rows of a weight or bias, or of its gradient, that belong to a gate. The unit parameters count on from the last.
-template <class Values>
-auto of_gate(Values& values, const StackDescription& description, int gate) {
+/// Calls `visit(value)` for the rows of a weight or bias, or of its gradient, that belong to a gate. The unit
+/// parameters count on from the last.
+template <class Values, class Visit>
+void each_of_gate(Values& values, const StackDescription& description, int gate, const Visit& visit) {
   const reference::Equations& cell = reference::equations_of(description.cell);
-  const bool is_parameter = gate >= cell.gates;
-  const std::size_t count = values.size() / (is_parameter ? cell.unit_parameters() : cell.gates);
-  return std::span(values).subspan((is_parameter ? gate - cell.gates : gate) * count, count);
+  const Index parts = gate < cell.gates ? cell.gates : cell.unit_parameters();
+  const Index count = std::ssize(values) / (description.groups * parts),
+              own = gate < cell.gates ? gate : gate - cell.gates;
+  for (Index i = 0; i < std::ssize(values); ++i) {
+    if (i / count % parts == own) visit(values[i]);
+  }
+}
+
+reference::Vector of_gate(const Array& array, const StackDescription& description, int gate) {
+  reference::Vector values;
+  each_of_gate(array.values, description, gate, [&](double value) { values.push_back(value); });
+  return values;
 }
 
 /// What a saturated case makes of a random output gradient.
@@ -65,9 +75,17 @@ reference::SublayerWeights random_weights(SeededRandom& random, const StackCase&
   }
   const reference::Equations& cell = reference::equations_of(description.cell);
   const auto add_to_bias = [&](int gate, double offset) {
-    Array& bias = gate < cell.gates ? weights.bias_ih : weights.unit_parameters;
-    for (double& value : of_gate(bias.values, description, gate)) value += offset;
+    Array& bias = gate >= cell.gates        ? weights.unit_parameters
+                  : weights.bias_ih.empty() ? weights.bias_hh
+                                            : weights.bias_ih;
+    each_of_gate(bias.values, description, gate, [offset](double& value) { value += offset; });
   };
+  // A norm makes W h as large as its gains, whatever W is. So it is these that must keep rounding errors from growing.
+  for (int part = 0; cell.normalises && part < cell.unit_parameters(); ++part) {
+    const double size = part / cell.gates == 1 ? 0.125 : 0.5;
+    each_of_gate(weights.unit_parameters.values, description, cell.gates + part,
+                 [size](double& value) { value *= size; });
+  }
   if (const auto& held = stack_case.saturation) {
     add_to_bias(held->gate, held->offset);
     if (held->balanced && cell.memory && cell.memory->balancing_gate)
@@ -76,12 +94,14 @@ reference::SublayerWeights random_weights(SeededRandom& random, const StackCase&
   return weights;
 }
 
-void draw_mask(const Dropout& dropout, RandomState state, Index step, Index row, std::span<double> factors) {
-  for (Index i = 0; i < std::ssize(factors); ++i) factors[i] = keep_factors(dropout, state, step, row, i / 4).of[i % 4];
-}
-
 void draw_masks(const StackDescription& description, RandomState state, reference::StackInput& input) {
   const Index steps = input.x.steps, rows = input.x.rows, width = description.output();
+  const auto draw_mask = [&](const Dropout& dropout, Index step, Index row, std::span<double> factors) {
+    for (Index i = 0; i < width; ++i) {
+      const Index units = width / description.groups, unit = i % units;
+      factors[i] = keep_factors(of_group(dropout, i / units), state, step, row, unit / 4).of[unit % 4];
+    }
+  };
   input.recurrent_masks = Array::zeros(std::ssize(input.weights), rows, width);
   input.output_masks.assign(description.layers - 1, Array::zeros(steps, rows, input.directions * width));
   for (int sublayer = 0; sublayer < std::ssize(input.weights); ++sublayer) {
@@ -89,9 +109,9 @@ void draw_masks(const StackDescription& description, RandomState state, referenc
     const Dropout recurrent{description.recurrent_dropout, nullptr, recurrent_dropout_site(layer, direction)};
     const Dropout upward{description.dropout, nullptr, output_dropout_site(layer, direction)};
     for (Index row = 0; row < rows; ++row) {
-      draw_mask(recurrent, state, 0, row, input.recurrent_masks.at(sublayer, row));
+      draw_mask(recurrent, 0, row, input.recurrent_masks.at(sublayer, row));
       for (Index step = 0; step < steps && layer + 1 < description.layers; ++step) {
-        draw_mask(upward, state, step, row, input.output_masks[layer].at(step, row).subspan(direction * width, width));
+        draw_mask(upward, step, row, input.output_masks[layer].at(step, row).subspan(direction * width, width));
       }
     }
   }
@@ -127,6 +147,22 @@ void draw_stepwise_data(SeededRandom& random, const StackCase& stack_case, Stack
   }
 }
 
+/// Keeps random states to those that the cell can have, and their gradients to those that can be judged.
+void fit_states_to_cell(const StackCase& stack_case, StackData& data) {
+  const reference::Equations& cell = reference::equations_of(stack_case.description.cell);
+  for (reference::State* state : {&data.input.initial, &data.input.reset_states}) {
+    if (!cell.positive_state) break;
+    for (double& value : state->at(*cell.positive_state).values) value = value > 0 ? 1 : 2;
+  }
+  // Near a tie, a reduced precision's rounding would pick the other side of the jump, and nothing would show which.
+  if (!cell.has_ties || stack_case.description.precision == Precision::fp32 || stack_case.avoids_ties) return;
+  for (reference::State* gradient : {&data.d_final, &data.d_step_states}) {
+    for (std::size_t which = kH + 1; which < gradient->size(); ++which) {
+      for (double& value : gradient->at(which).values) value *= 0;
+    }
+  }
+}
+
 void add_gradients(const StackCase& stack_case, const reference::StackGradients& gradients, Results& results) {
   const StackDescription& description = stack_case.description;
   results["d_x"] = gradients.x;
@@ -151,6 +187,7 @@ StackDescription StackCase::planned() const {
   StackDescription result = description;
   result.max_steps = greater(description.max_steps, steps);
   result.max_batch = greater(description.max_batch, batch);
+  if (result.gate_inputs) result.input = result.directions() * gate_count(result.cell) * result.hidden;
   return result;
 }
 
@@ -173,6 +210,9 @@ std::string describe(const StackCase& stack_case) {
   const auto flag = [&](bool set, std::string_view name) { text += set ? fmt::format(" {}", name) : ""; };
   const auto number = [&](std::string_view name, auto value) { flag(value != 0, fmt::format("{}={}", name, value)); };
   number("projection", description.projection);
+  number("groups", description.groups > 1 ? description.groups : 0);
+  number("cell_clip", description.cell_clip);
+  flag(description.gate_inputs, "gate_inputs");
   number("max_steps", description.max_steps > stack_case.steps ? description.max_steps : 0);
   number("max_batch", description.max_batch > stack_case.batch ? description.max_batch : 0);
   number("max_real_steps", description.max_real_steps);
@@ -265,10 +305,12 @@ StackData make_data(const StackCase& stack_case) {
   data.input.cell = description.cell;
   data.input.directions = directions;
   data.input.reversed = description.reversed;
+  data.input.groups = description.groups;
+  data.input.cell_clip = description.cell_clip;
   for (int sublayer = 0; sublayer < sublayers; ++sublayer) {
     data.input.weights.push_back(random_weights(random, stack_case, sublayer / directions));
   }
-  data.input.x = values(stack_case.sequence_type, stack_case.steps, description.input);
+  data.input.x = values(stack_case.sequence_type, stack_case.steps, stack_case.planned().input);
   data.d_y = values(stack_case.sequence_type, stack_case.steps, directions * description.output());
   for (reference::State* state : {&data.input.initial, &data.d_final}) {
     for (int which = 0; which < description_of(description.cell).state_count(); ++which) {
@@ -291,6 +333,7 @@ StackData make_data(const StackCase& stack_case) {
     data.random = RandomState{random.next(), random.next() % 1000};
   }
   draw_stepwise_data(random, stack_case, data);
+  fit_states_to_cell(stack_case, data);
   return data;
 }
 
@@ -315,7 +358,11 @@ Results expected_results(const StackCase& stack_case, const StackData& data, con
     }
   }
   if (description.training) {
-    add_gradients(stack_case, stack.backward(data.d_y, data.d_final, under_test, data.d_step_states), results);
+    const auto c = description.cell_clip > 0 ? got.find(step_state_name(description.cell, 1)) : got.end();
+    add_gradients(
+        stack_case,
+        stack.backward(data.d_y, data.d_final, under_test, data.d_step_states, c == got.end() ? Array{} : c->second),
+        results);
   }
   return results;
 }
@@ -332,8 +379,8 @@ Report judge(const StackCase& stack_case, const StackData& data, const Results& 
             : name.starts_with("d_unit_parameters");
     if (!has_gate) continue;
     report.deviations.push_back({fmt::format("{}, gate {}", name, gate),
-                                 relative_error(of_gate(array.values, stack_case.description, gate),
-                                                of_gate(wanted.at(name).values, stack_case.description, gate))});
+                                 relative_error(of_gate(array, stack_case.description, gate),
+                                                of_gate(wanted.at(name), stack_case.description, gate))});
   }
   for (const std::string name : {"y", "d_x"}) {
     if (data.input.lengths.empty() || !got.contains(name)) continue;

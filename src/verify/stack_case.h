@@ -43,6 +43,7 @@ struct StackCase {
   std::uint64_t seed = 1;
   /// No gradient of a weight is asked for if its name contains one of these, as "_l0" or "bias".
   std::vector<std::string> frozen;
+  bool avoids_ties = false;  ///< Promises so, which lets all states have gradients: see Equations::has_ties.
 
   StackDescription planned() const;
   bool is_frozen(std::string_view gradient_name) const;
@@ -67,7 +68,7 @@ struct StackData {
 /// Nothing in it is zero or symmetric, and padding is NaN.
 StackData make_data(const StackCase& stack_case);
 
-/// The reference's results, with ReLU units on where they are in `got`.
+/// The reference's results, with ReLU units on where they are in `got`, and c clipped where its "c_steps" are.
 Results expected_results(const StackCase& stack_case, const StackData& data, const Results& got);
 
 /// The error of each result. Anything but zero in the padding of y or d_x is an infinite one. A saturated

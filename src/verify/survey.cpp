@@ -175,6 +175,8 @@ class Survey {
         if (description_of(cell).can_project) add(name + ", projected", projected);
       }
     }
+    add_groups(name, kernel);
+    add_clipped(name, kernel);
     add_saturated(name, kernel);
     if (has_tiles) add_hand_overs(name, kernel);
     if (scope_.thorough && (kernel == Kernel::automatic || (is_persistent(kernel) && !is_candidate(kernel)))) {
@@ -188,6 +190,29 @@ class Survey {
 
   Precision main_precision(Kernel kernel) const {
     return scope_.precision.value_or(multiplies_halves(kernel) ? Precision::tf32 : backend_.info().default_precision);
+  }
+
+  /// Groups that share a bundle, with gate inputs; and wider ones, each of which is padded.
+  void add_groups(const std::string& name, Kernel kernel) {
+    for (const Precision precision : precisions()) {
+      for (const Index units : {7, 45}) {
+        StackCase grouped = small_case(kernel, units == 7 ? Cell::gru : Cell::lstm, precision);
+        grouped.description.groups = 5;
+        grouped.description.hidden = 5 * units;
+        grouped.description.gate_inputs = units == 7;
+        add(name + ", groups", grouped);
+      }
+    }
+  }
+
+  /// Every step's c shows the reference where it was clipped.
+  void add_clipped(const std::string& name, Kernel kernel) {
+    for (const Cell cell : kCells) {
+      StackCase clipped = small_case(kernel, cell, main_precision(kernel));
+      clipped.description.cell_clip = 0.25F;
+      clipped.description.gives_step_states = true;
+      if (description_of(cell).clips) add(name + ", clipped", clipped);
+    }
   }
 
   void add_saturated(const std::string& name, Kernel kernel) {

@@ -72,8 +72,10 @@ check::StackCase deep_case(std::uint64_t seed) {
 
 elman_stack_description description_for(const check::StackCase& stack_case) {
   const StackDescription planned = stack_case.planned();
+  const CellDescription& cell = description_of(planned.cell);
+  const auto named = std::ranges::find(named_cells(), cell.users_name(), [](Cell each) { return name_of(each); });
   return {.size = sizeof(elman_stack_description),
-          .cell = ELMAN_TANH + static_cast<int>(planned.cell),
+          .cell = ELMAN_TANH + static_cast<int>(*named),
           .precision = code_of(planned.precision),
           .input = planned.input,
           .hidden = planned.hidden,
@@ -86,7 +88,11 @@ elman_stack_description description_for(const check::StackCase& stack_case) {
           .training = planned.training,
           .dropout = planned.dropout,
           .recurrent_dropout = planned.recurrent_dropout,
-          .streams = stack_case.options.streams};
+          .streams = stack_case.options.streams,
+          .groups = planned.groups,
+          .gate_inputs = planned.gate_inputs,
+          .layer_norm = cell.normalises,
+          .cell_clip = planned.cell_clip};
 }
 
 Held<elman_stack> create_stack(elman_device* handle, const elman_stack_description& description) {

@@ -54,7 +54,7 @@ TEST_F(Plans, EveryFieldOfAStackReachesTheArithmetic) {
 }
 
 TEST_F(Plans, EveryCellTakesItsStatesAsLists) {
-  for (const Cell cell : kCells) {
+  for (const Cell cell : named_cells()) {
     StackCase stack_case = deep_case();
     stack_case.description.cell = cell;
     stack_case.description.bias = false;
@@ -89,6 +89,22 @@ TEST(Cells, EachPublicConstantIsItsCellsPlaceInTheList) {
     EXPECT_EQ(name_of(cell), name);
     EXPECT_EQ(kCells.at(code - ELMAN_TANH), cell);
   }
+}
+
+TEST_F(Plans, TakeGroupsGateInputsLayerNormAndAClip) {
+  StackCase stack_case = deep_case();
+  StackDescription& description = stack_case.description;
+  description.cell = form_of(Cell::lstm, true, true);
+  description.groups = 3;
+  description.hidden = 57;
+  description.gate_inputs = true;
+  // A reduced precision could clip other units than the reference does.
+  description.precision = Precision::fp32;
+  description.cell_clip = 0.5F;
+  const auto stack = plan(stack_case);
+  StackCall call(stack_case, stack.get(), stream());
+  call.queue(stack.get(), stream());
+  EXPECT_TRUE(call.right());
 }
 
 TEST_F(Plans, ForwardsCanBeOutstandingAndGoBackTwiceOnAnotherPlan) {
@@ -264,7 +280,11 @@ TEST_F(Plans, AStackRefusesABadDescription) {
     return status;
   };
   EXPECT_TRUE(refused(with([](auto& asked) { asked.cell = 0; }), "the cell is 0"));
-  EXPECT_TRUE(refused(with([](auto& asked) { asked.cell = ELMAN_TANH + kCells.size(); }), "the cell is"));
+  EXPECT_TRUE(refused(with([](auto& asked) { asked.cell = ELMAN_SLSTM + 1; }), "the cell is"));
+  EXPECT_TRUE(refused(with([](auto& asked) { asked.groups = -2; }), "groups is -2"));
+  EXPECT_TRUE(refused(with([](auto& asked) { asked.cell_clip = -1; }), "cell_clip is -1"));
+  EXPECT_TRUE(refused(with([](auto& asked) { asked.cell_clip = std::nan(""); }), "cell_clip is nan"));
+  EXPECT_TRUE(refused(with([](auto& asked) { asked.cell = ELMAN_TANH, asked.layer_norm = 1; }), "no layer norm"));
   EXPECT_TRUE(refused(with([](auto& asked) { asked.precision = 5; }), "the precision is 5"));
   EXPECT_TRUE(refused(with([](auto& asked) { asked.kernel = 9; }), "the kernel is 9"));
   EXPECT_TRUE(refused(with([](auto& asked) { asked.layers = -1; }), "layers is -1"));

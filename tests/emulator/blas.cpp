@@ -33,6 +33,7 @@ struct Matrix {
   bool transposed = false;
 
   Index element_bytes() const { return type == CUDA_R_32F ? 4 : 2; }
+  void skip(Index elements) { data = static_cast<std::byte*>(data) + elements * element_bytes(); }
   Index offset(Index row, Index column) const { return transposed ? row * stride + column : column * stride + row; }
   bool valid() const { return rows >= 0 && columns >= 0 && stride >= greater<Index>(transposed ? columns : rows, 1); }
 
@@ -156,11 +157,13 @@ cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void* workspace, std::s
   return CUBLAS_STATUS_SUCCESS;
 }
 
-cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t a_operation, cublasOperation_t b_operation, int m,
-                            int n, int k, const void* alpha, const void* a, cudaDataType a_type, int a_stride,
-                            const void* b, cudaDataType b_type, int b_stride, const void* beta, void* c,
-                            cudaDataType c_type, int c_stride, cublasComputeType_t compute,
-                            cublasGemmAlgo_t /*algorithm*/) {
+cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation_t a_operation,
+                                          cublasOperation_t b_operation, int m, int n, int k, const void* alpha,
+                                          const void* a, cudaDataType a_type, int a_stride, std::int64_t a_pitch,
+                                          const void* b, cudaDataType b_type, int b_stride, std::int64_t b_pitch,
+                                          const void* beta, void* c, cudaDataType c_type, int c_stride,
+                                          std::int64_t c_pitch, int count, cublasComputeType_t compute,
+                                          cublasGemmAlgo_t /*algorithm*/) {
   const auto lock = enter();
   const Gemm gemm{.a = {const_cast<void*>(a), a_type, m, k, a_stride, a_operation == CUBLAS_OP_T},
                   .b = {const_cast<void*>(b), b_type, k, n, b_stride, b_operation == CUBLAS_OP_T},
@@ -176,9 +179,24 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t a_operation
   ++tally().gemms;
   // Spoiling the start of the workspace is enough to expose whoever keeps something there.
   const auto spoiled = handle->workspace.first(lesser<std::size_t>(handle->workspace.size(), 4096));
-  const cudaError_t queued = enqueue(handle->stream, [gemm, device, spoiled] {
+  const cudaError_t queued = enqueue(handle->stream, [=] {
     poison(spoiled);
-    gemm.run(device);
+    for (int i = 0; i < count; ++i) {
+      Gemm one = gemm;
+      one.a.skip(i * a_pitch);
+      one.b.skip(i * b_pitch);
+      one.c.skip(i * c_pitch);
+      one.run(device);
+    }
   });
   return queued == cudaSuccess ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;
+}
+
+cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t a_operation, cublasOperation_t b_operation, int m,
+                            int n, int k, const void* alpha, const void* a, cudaDataType a_type, int a_stride,
+                            const void* b, cudaDataType b_type, int b_stride, const void* beta, void* c,
+                            cudaDataType c_type, int c_stride, cublasComputeType_t compute,
+                            cublasGemmAlgo_t algorithm) {
+  return cublasGemmStridedBatchedEx(handle, a_operation, b_operation, m, n, k, alpha, a, a_type, a_stride, 0, b, b_type,
+                                    b_stride, 0, beta, c, c_type, c_stride, 0, 1, compute, algorithm);
 }

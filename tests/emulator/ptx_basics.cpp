@@ -112,6 +112,8 @@ float fast_exp2(float value) noexcept { return value < -126 ? 0 : std::exp2(valu
 
 float fast_log2(float value) noexcept { return std::log2(value); }
 
+float fast_inverse_root(float value) noexcept { return fast_reciprocal(std::sqrt(value)); }
+
 float fast_reciprocal(float value) noexcept {
   const auto flushed = [](float x) { return std::fpclassify(x) == FP_SUBNORMAL ? std::copysign(0.0F, x) : x; };
   return flushed(1 / flushed(value));

@@ -47,18 +47,20 @@ TEST(Schedule, EveryReadFollowsItsWriteInRandomPlans) {
   const auto coin = [&] { return up_to(2) == 1; };
   for (int round = 0; round < 120; ++round) {
     const Cell cell = kCells.at(round % kCells.size());
-    const StackDescription description{.cell = cell,
-                                       .precision = kPrecisions.at(up_to(4) - 1),
-                                       .input = up_to(100),
-                                       .hidden = 20 + up_to(200),
-                                       .projection = cell == Cell::lstm && coin() ? 16 : 0,
-                                       .layers = up_to(3),
-                                       .bidirectional = coin(),
-                                       .dropout = coin() ? 0.5F : 0,
-                                       .recurrent_dropout = coin() ? 0.5F : 0,
-                                       .max_steps = 4 + up_to(20),
-                                       .max_batch = up_to(300),
-                                       .training = round % 5 > 0};
+    StackDescription description{.cell = cell,
+                                 .precision = kPrecisions.at(up_to(4) - 1),
+                                 .input = up_to(100),
+                                 .hidden = 20 + up_to(200),
+                                 .projection = cell == Cell::lstm && coin() ? 16 : 0,
+                                 .layers = up_to(3),
+                                 .bidirectional = coin(),
+                                 .dropout = coin() ? 0.5F : 0,
+                                 .recurrent_dropout = coin() ? 0.5F : 0,
+                                 .max_steps = 4 + up_to(20),
+                                 .max_batch = up_to(300),
+                                 .training = round % 5 > 0,
+                                 .gate_inputs = round % 7 == 0};
+    if (description.gate_inputs) description.input = description.directions() * gate_count(cell) * description.hidden;
     const StackOptions options{.kernel = coin() ? Kernel::step : Kernel::automatic,
                                .shards = up_to(4) - 1,
                                .chunk_steps = coin() ? 2 + up_to(6) : 0,

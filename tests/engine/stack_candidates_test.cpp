@@ -46,7 +46,7 @@ TEST_P(Candidate, IsRefusedWhereItIsNotOfferedAndNeverChosen) {
 }
 
 TEST_P(Candidate, RunsEveryCellInBothDirections) {
-  for (int turn = 0; const Cell cell : kCells) {
+  for (int turn = 0; const Cell cell : full_cells()) {
     for (int i = 0; i < (takes_all() && !multiplies_halves(GetParam()) ? 3 : 1); ++i, ++turn) {
       StackCase tested = demanding_case(GetParam(), cell, precision_at(turn), 75, 19);
       tested.description.bidirectional = true;
@@ -66,8 +66,8 @@ TEST_P(Candidate, IsRightHoweverItDividesALayer) {
   SeededRandom random(static_cast<std::uint64_t>(GetParam()));
   for (int turn = 0; turn < (takes_all() ? 30 : wide_batch ? 5 : 2); ++turn) {
     const Index hidden = family_of(GetParam()) == Kernel::block ? 60 + random.below(68) : 30 + random.below(225);
-    StackCase tested = demanding_case(GetParam(), kCells.at((turn + 2) % kCells.size()), precision_at(turn), hidden,
-                                      1 + random.below(wide_batch ? 300 : 30));
+    StackCase tested = demanding_case(GetParam(), full_cells().at((turn + 2) % full_cells().size()), precision_at(turn),
+                                      hidden, 1 + random.below(wide_batch ? 300 : 30));
     tested.description.training = turn % 6 != 4;
     tested.steps = wide_batch ? 3 : 5;
     const Index draw = random.below(1 << 20);

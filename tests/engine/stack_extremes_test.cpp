@@ -156,27 +156,17 @@ TEST(StackExtremes, AnLstmsHugeCellStateKeepsItsForgetGatesGradient) {
   });
 }
 
-/// `got` must be finite just where the reference is, and right there.
-void expect_right_where_finite(const StackCase& tested, const StackData& data) {
-  Results got = run(tested, data), wanted = expected_results(tested, data, got);
-  for (auto& [name, array] : wanted) {
-    reference::Vector& values = got.at(name).values;
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      if (!std::isfinite(array.values[i]) && !std::isfinite(values[i])) array.values[i] = values[i] = 0;
-    }
-  }
-  expect_within(check::compare(got, wanted), tested.tolerance());
-}
-
 TEST(StackExtremes, AnInfiniteInputSaturatesItsStepAndSpreadsNoFurther) {
   StackCase base = small_case(4, 3);
   base.description.layers = 2;
   base.description.bidirectional = true;
   for (const Cell cell : saturating_cells()) {
+    // An exponential gate does not level off, and an infinity has no norm.
+    if (cell == Cell::slstm || description_of(cell).normalises) continue;
     base.description.cell = cell;
     on_each_kernel(base, [](StackCase tested) {
       for (const bool fuses_input : {false, true}) {
-        if (fuses_input && !may_fuse_input(tested.options.kernel)) continue;
+        if (fuses_input && !may_fuse_input(tested)) continue;
         tested.options.fuses_input = fuses_input;
         StackData data = make_data(tested);
         data.input.x.at(1, 0)[5] = kInfinite;

@@ -21,7 +21,7 @@ TEST_P(StackGrid, MatchesTheReferenceOrIsRefused) {
                    .options = {.kernel = kernel},
                    .steps = 5,
                    .batch = 19};
-  if (!offers(kernel, precision)) {
+  if (!offers(tested)) {
     expect_error(Error::Kind::unsupported, "", [&] { const Stack stack(device(), tested.planned(), tested.options); });
     return;
   }
@@ -129,13 +129,18 @@ StackCase random_case(std::uint64_t seed) {
   do {
     description.precision = pick(random, kPrecisions);
     options.kernel = one_in(6) ? Kernel::automatic : pick(random, kForcedKernels);
-  } while (!offers(options.kernel, description.precision));
-  description.cell = pick(random, kCells);
+    description.cell = pick(random, kCells);
+    description.gate_inputs = one_in(5);
+  } while (!offers(drawn));
   // A relative norm says little about a tensor of one or two numbers, which may nearly cancel.
   description.input = between(6, 70);
   description.hidden = between(6, options.kernel == Kernel::block || !one_in(4) ? 64 : 200);
   const bool may_project = options.kernel == Kernel::automatic || options.kernel == Kernel::plain_step;
-  if (description.cell == Cell::lstm && may_project && one_in(3)) description.projection = between(6, 50);
+  if (description_of(description.cell).can_project && may_project && one_in(3)) description.projection = between(6, 50);
+  if (description.projection == 0 && (may_project || options.kernel == Kernel::block) && one_in(4)) {
+    description.groups = between(2, 4);
+    description.hidden = description.groups * between(6, 40);
+  }
   description.layers = static_cast<int>(between(1, 3));
   description.bidirectional = one_in(2);
   description.bias = !one_in(5);
@@ -155,7 +160,8 @@ StackCase random_case(std::uint64_t seed) {
   drawn.dropout_acts = !one_in(5);
   drawn.arrangement = static_cast<check::Arrangement>(random.below(3));
   if (one_in(3)) drawn.sequence_type = storage_type(description.precision);
-  if (options.kernel != Kernel::block && one_in(2)) options.fuses_input = true;
+  if (options.kernel != Kernel::block && (may_project || may_fuse_input(drawn)) && one_in(2))
+    options.fuses_input = true;
   options.joins_gradients = one_in(2);
   return drawn;
 }
@@ -190,7 +196,7 @@ TEST_P(StackCorner, StaysPersistentOnAnH100) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Widest, StackCorner,
-                         testing::Combine(testing::ValuesIn(kCells),
+                         testing::Combine(testing::ValuesIn(full_cells()),
                                           testing::Values(Kernel::block, Kernel::cluster, Kernel::grid),
                                           testing::Values(Precision::tf32, Precision::bf16, Precision::fp16)),
                          grid_name);

@@ -1,6 +1,7 @@
 #include "engine/stack_support.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "core/cell_list.h"
@@ -60,7 +61,20 @@ bool offers(Kernel kernel, Precision precision) {
   return precision != Precision::fp32 && info.arch >= (family_of(kernel) == Kernel::cluster ? 90 : 80);
 }
 
-bool may_fuse_input(Kernel kernel) {
+bool offers(const StackCase& stack_case) {
+  const StackDescription& description = stack_case.description;
+  const CellDescription& cell = description_of(description.cell);
+  const Kernel kernel = stack_case.options.kernel;
+  if (!offers(kernel, description.precision)) return false;
+  if (kernel == Kernel::automatic || kernel == Kernel::step || kernel == Kernel::plain_step) return true;
+  if (!cell.has(kernel) || (description.gate_inputs && family_of(kernel) == Kernel::fused_step)) return false;
+  if (description.groups == 1 || kernel == Kernel::block) return true;
+  return (kernel == Kernel::cluster || kernel == Kernel::grid) && description.group_units() > 16;
+}
+
+bool may_fuse_input(const StackCase& stack_case) {
+  const Kernel kernel = stack_case.options.kernel;
+  if (description_of(stack_case.description.cell).lean || stack_case.description.gate_inputs) return false;
   return kernel == Kernel::resident ||
          (is_persistent(kernel) && kernel != Kernel::direct && !multiplies_halves(kernel));
 }
@@ -74,15 +88,19 @@ StackCase small_case(Index steps, Index batch) {
 }
 
 void on_each_kernel(const StackCase& base, const std::function<void(const StackCase&)>& test) {
-  for (const StackCase& stack_case : offered_cases(base)) run_named(stack_case, test);
+  for (const StackCase& stack_case : offered_cases(base)) {
+    if (offers(stack_case)) run_named(stack_case, test);
+  }
 }
 
 void on_each_kernel_and_cell(const StackCase& base, const std::function<void(const StackCase&)>& test) {
   std::size_t turn = turn_of_this_test(base);
   for (StackCase stack_case : offered_cases(base)) {
-    for (std::size_t i = 0; i < (thorough() ? kCells.size() : 1); ++i) {
+    for (std::size_t i = 0; i < kCells.size(); ++i) {
       stack_case.description.cell = kCells.at(turn++ % kCells.size());
+      if (!offers(stack_case)) continue;
       run_named(stack_case, test);
+      if (!thorough()) break;
     }
   }
 }
@@ -110,6 +128,17 @@ void expect_right(const StackCase& stack_case) {
     expect_right(tested, data, fixture.runner.run_passes());
     EXPECT_EQ(fixture.runner.take_status(), 0U);
   });
+}
+
+void expect_right_where_finite(const StackCase& stack_case, const StackData& data) {
+  Results got = run(stack_case, data), wanted = expected_results(stack_case, data, got);
+  for (auto& [name, array] : wanted) {
+    reference::Vector& values = got.at(name).values;
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      if (!std::isfinite(array.values[i]) && !std::isfinite(values[i])) array.values[i] = values[i] = 0;
+    }
+  }
+  expect_within(check::compare(got, wanted), stack_case.tolerance());
 }
 
 void expect_same_bits(const Results& first, const Results& second) {
@@ -152,7 +181,10 @@ void expect_row_as_if_alone(const StackCase& stack_case, const StackData& data, 
   const auto sequence = [&](const reference::Array& array) { return part_of(array, 0, length, row, 1); };
   const auto state = [&](const reference::Array& array) { return part_of(array, 0, array.steps, row, 1); };
   StackData alone;
-  alone.input = {.cell = data.input.cell, .directions = data.input.directions, .weights = data.input.weights};
+  alone.input = {.cell = data.input.cell,
+                 .directions = data.input.directions,
+                 .weights = data.input.weights,
+                 .groups = data.input.groups};
   alone.input.x = sequence(data.input.x);
   std::ranges::transform(data.input.initial, alone.input.initial.begin(), state);
   alone.d_y = sequence(data.d_y);

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "elman/error.h"
+#include "support/cells.h"
 #include "support/device.h"
 #include "verify/stack_runner.h"
 
@@ -30,8 +31,11 @@ inline constexpr std::array kCandidateKernels{Kernel::resident, Kernel::multicas
 /// Whether the device must run a small layer so. It is a rule of its own, and never asks the planner.
 bool offers(Kernel kernel, Precision precision);
 
-/// Whether the kernel can be made to multiply by U itself, and not to.
-bool may_fuse_input(Kernel kernel);
+/// The same for the case's kernel and precision, given its cell, groups and inputs.
+bool offers(const StackCase& stack_case);
+
+/// Whether the case's kernel can be made to multiply by U itself, and not to.
+bool may_fuse_input(const StackCase& stack_case);
 
 /// Whether the long form of a test is due: always on the CPU, and on a GPU, which may be simulated, in a full run.
 bool thorough();
@@ -62,6 +66,8 @@ void expect_within(const check::Report& report, double limit);
 void expect_right(const StackCase& stack_case, const StackData& data, const Results& got);
 /// On the case's own data. Also holds the plan to a forced kernel.
 void expect_right(const StackCase& stack_case);
+/// `got` must be finite just where the reference is, and right there.
+void expect_right_where_finite(const StackCase& stack_case, const StackData& data);
 void expect_same_bits(const Results& first, const Results& second);
 /// `action` must throw an Error of that kind, whose message is one line and has `text` in it.
 void expect_error(Error::Kind kind, std::string_view text, const std::function<void()>& action);

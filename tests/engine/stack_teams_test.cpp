@@ -57,9 +57,10 @@ bool has_trait(const StackCase& stack_case, const Trait& trait) {
 /// Draws layers of ever more work until the planner gives one the trait.
 std::optional<StackCase> find_case(Kernel kernel, bool fuses_input, const Trait& trait, std::uint32_t seed) {
   std::mt19937 random(seed);
+  const std::vector<Cell> cells = full_cells();
   const auto up_to_bits = [&](unsigned bits) { return static_cast<Index>(random() % (Index{4} << random() % bits)); };
   for (double most_work = 2e6; most_work < 2e9; most_work *= 1.002) {
-    const Cell cell = kCells.at(random() % kCells.size());
+    const Cell cell = cells.at(random() % cells.size());
     const Index hidden = 20 + up_to_bits(10), batch = 1 + up_to_bits(13), input = fuses_input ? 6 + up_to_bits(8) : 9;
     if (static_cast<double>(gate_count(cell) * (hidden + input + 64) * hidden * (batch + 8)) > most_work) continue;
     const StackCase drawn{.description = {.cell = cell,
@@ -105,7 +106,7 @@ TEST(StackTeams, LongTilesGoRoundTheirResetsAndBuffers) {
   on_each_kernel_and_cell(base, [](StackCase tested) {
     if (!is_persistent(tested.options.kernel) && tested.options.kernel != Kernel::resident) return;
     for (const bool fuses_input : {false, true}) {
-      if (fuses_input && !may_fuse_input(tested.options.kernel)) continue;
+      if (fuses_input && !may_fuse_input(tested)) continue;
       tested.options.fuses_input = fuses_input;
       expect_right(tested);
     }

@@ -62,7 +62,7 @@ TEST(StackWeights, FewRowsOnTheCpuReadThemInPlaceAtAnyWidth) {
     Index input, hidden, steps, batch;
     int layers;
   };
-  for (const Cell cell : kCells) {
+  for (const Cell cell : cells_without_norms()) {
     for (const Sizes& sizes : {Sizes{3, 5, 1, 1, 1}, {35, 70, 1, 61, 1}, {16, 48, 2, 3, 2}, {17, 277, 3, 7, 2}}) {
       StackCase tested = with_weights_given_again(small_case(sizes.steps, sizes.batch));
       tested.description.cell = cell;

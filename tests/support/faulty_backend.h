@@ -35,9 +35,10 @@ class FaultyBackend final : public Backend {
   std::unique_ptr<Event> create_event() override { return device().create_event(); }
   void copy(std::span<const CopyOp> ops, Stream& on) override { device().copy(ops, on); }
   void gemm(const GemmOp& op, Stream& on) override {
-    multiplications += op.c.size() * (op.transpose_a ? op.a.rows : op.a.width);
+    multiplications += op.count * op.c.size() * (op.transpose_a ? op.a.rows : op.a.width);
     device().gemm(op, on);
   }
+  void normalise(const NormOp& op, Stream& on) override { device().normalise(op, on); }
   void sum_columns(const ColumnSumOp& op, Stream& on) override { device().sum_columns(op, on); }
   void check_lengths(const CheckLengthsOp& op, Stream& on) override { device().check_lengths(op, on); }
   void write_integers(std::span<const std::int32_t> values, std::int32_t* to, Stream& on) override {
@@ -48,8 +49,9 @@ class FaultyBackend final : public Backend {
   }
   void embed(const EmbeddingOp& op, Stream& on) override { device().embed(op, on); }
   void embed_backward(const EmbeddingOp& op, Stream& on) override { device().embed_backward(op, on); }
-  void pack_layer(const LayerPlan& plan, Pass pass, const LayerWeights& weights, std::vector<CopyOp>& copies) override {
-    device().pack_layer(plan, pass, weights, copies);
+  void pack_layer(const LayerPlan& plan, Pass pass, const LayerWeights& weights, std::vector<CopyOp>& copies,
+                  Stream& on) override {
+    device().pack_layer(plan, pass, weights, copies, on);
   }
   void move_leg(const FoldOp& op, Stream& on) override { device().move_leg(op, on); }
   void settle_borders(const BorderOp& op, Stream& on) override { device().settle_borders(op, on); }

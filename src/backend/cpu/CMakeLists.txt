@@ -33,6 +33,7 @@ add_library(elman_cpu STATIC
   instruction_sets.cpp
   loss.cpp
   matrix.cpp
+  norm.cpp
   optimizer.cpp
   packed.cpp
   recurrence.cpp

@@ -35,6 +35,7 @@ class CpuBackend final : public Backend, public FixedStackMaker {
     for (const CopyOp& op : ops) cpu::copy(op, threads_);
   }
   void gemm(const GemmOp& op, Stream&) override { cpu::gemm(op, threads_); }
+  void normalise(const NormOp& op, Stream&) override { cpu::normalise(op, threads_); }
   void sum_columns(const ColumnSumOp& op, Stream&) override { cpu::sum_columns(op, threads_); }
   void check_lengths(const CheckLengthsOp& op, Stream&) override {
     for (Index row = 0; row < op.rows && (op.lengths || op.wide_lengths); ++row) {
@@ -50,8 +51,8 @@ class CpuBackend final : public Backend, public FixedStackMaker {
   }
   void embed(const EmbeddingOp& op, Stream&) override { cpu::embed(op, threads_); }
   void embed_backward(const EmbeddingOp& op, Stream&) override { cpu::embed_backward(op, threads_); }
-  void pack_layer(const LayerPlan& plan, Pass pass, const LayerWeights& weights,
-                  std::vector<CopyOp>& /*copies*/) override {
+  void pack_layer(const LayerPlan& plan, Pass pass, const LayerWeights& weights, std::vector<CopyOp>& /*copies*/,
+                  Stream&) override {
     cpu::pack_layer(plan, pass, weights, threads_);
   }
   void layer_forward(const LayerPlan& plan, const LayerForwardOp& op, Stream&) override {

@@ -8,7 +8,7 @@
 #endif
 
 #include "backend/cpu/block-inl.h"
-#include "backend/cpu/cell_math-inl.h"
+#include "backend/cpu/normalised_step-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace elman::cpu::HWY_NAMESPACE {
@@ -16,8 +16,8 @@ namespace elman::cpu::HWY_NAMESPACE {
 template <class CellType>
 class BackwardLoop : Block<LayerBackwardOp> {
  public:
-  static void run(const LayerPlan& plan, const LayerBackwardOp& operation, const Assignment& assignment) {
-    BackwardLoop(plan, operation, assignment).run_steps();
+  static void run(const LayerPlan& layer, const LayerBackwardOp& operation, const Assignment& assignment) {
+    BackwardLoop(layer, operation, assignment).run_steps();
   }
 
  private:
@@ -25,9 +25,10 @@ class BackwardLoop : Block<LayerBackwardOp> {
   static constexpr int kPreactivations = Cell::kPreactivations, kStates = Cell::kStates;
   static constexpr int kSaved = saved_count(Cell::kDescription);
 
-  BackwardLoop(const LayerPlan& plan, const LayerBackwardOp& operation, const Assignment& assignment)
-      : Block(plan, Pass::backward, operation, assignment),
-        products_(Tensor::matrix(assignment.terms, DType::f32, rows.size(), output)) {}
+  BackwardLoop(const LayerPlan& layer, const LayerBackwardOp& operation, const Assignment& assignment)
+      : Block(layer, Pass::backward, operation, assignment),
+        products_(Tensor::matrix(assignment.terms, DType::f32, rows.size(), output)),
+        d_unprojected_{assignment.scratch, scratch_count(layer.shape)} {}
 
   void run_steps() {
     const Timeline& timeline = op.timeline;
@@ -40,14 +41,18 @@ class BackwardLoop : Block<LayerBackwardOp> {
         for (const Index row : live_now) gather_projected(row);
         if (!meet()) return;
         for_each_tile(live_now, units, odd, [this](Rows tile_rows, Range columns) { unproject(tile_rows, columns); });
-      } else {
+      } else if constexpr (!Cell::kNormalises) {
         for (const Index row : live_now) differentiate(row);
       }
+      if constexpr (Cell::kNormalises) each_bundle(units, [&](Range group) { differentiate_group(live_now, group); });
       if (!meet()) return;
       if (unpacked) {
         step_back_unpacked(live_now);
       } else {
-        for_each_tile(live_now, outputs, odd, [this](Rows tile_rows, Range columns) { step_back(tile_rows, columns); });
+        each_bundle(outputs, [&](Range bundle) {
+          for_each_tile(live_now, bundle, odd,
+                        [&](Rows tile_rows, Range columns) { step_back(tile_rows, columns, bundle); });
+        });
       }
       for (const Index row : live_now) {
         if (resets(step_, row)) cut(row);
@@ -57,7 +62,7 @@ class BackwardLoop : Block<LayerBackwardOp> {
 
   void pad(Index row) const {
     float* d_preactivations = op.d_preactivations.at<float>(step_, row);
-    for (int which = 0; which < kPreactivations; ++which) clear(d_preactivations + which * hidden, units);
+    for (int which = 0; which < Cell::kGradients; ++which) clear(d_preactivations + which * hidden, units);
     if (projected) clear(op.d_projected.at<float>(step_, row), outputs);
   }
 
@@ -85,9 +90,25 @@ class BackwardLoop : Block<LayerBackwardOp> {
     Tile tile;
     multiply(by_columns(op.d_projected.step(step_), weights.projection, columns), tile_rows, tile);
     for (std::size_t r = 0; r < tile_rows.size(); ++r) {
-      for (Index i = 0; i < columns.size(); i += kLine)
-        apply_cell(tile_rows[r], columns.begin + i, load(tile.of[r] + i));
+      for (Index i = 0; i < columns.size(); i += kLine) {
+        if constexpr (Cell::kNormalises) {
+          store(load(tile.of[r] + i), d_unprojected_.of(tile_rows[r]) + columns.begin + i);
+        } else {
+          apply_cell(tile_rows[r], columns.begin + i, load(tile.of[r] + i));
+        }
+      }
     }
+  }
+
+  HWY_FLATTEN void differentiate_group(Rows live_now, Range group) const {
+    const auto rows_of = [&](const Tensor& sequence) {
+      return GroupRows{sequence.at<float>(step_, 0) + group.begin, sequence.row_stride};
+    };
+    NormalisedStep<Cell>(plan, group.begin, op.weights.bias, saved_of_step(step_))
+        .backward(live_now, {.d_h = projected ? d_unprojected_ : GroupRows{op.d_state.of[kH] + group.begin, output},
+                             .d_c = {kStates > 1 ? op.d_state.of[1] + group.begin : nullptr, hidden},
+                             .d_y = projected ? GroupRows{} : rows_of(op.d_y),
+                             .gradients = rows_of(op.d_preactivations)});
   }
 
   HWY_FLATTEN void differentiate(Index row) const {
@@ -119,17 +140,21 @@ class BackwardLoop : Block<LayerBackwardOp> {
   }
 
   /// Sends the pre-activations' gradient through W to the state of the step before.
-  void step_back(Rows tile_rows, Range columns) const {
-    constexpr auto kRuns = Cell::kDescription.recurrent_runs();
+  void step_back(Rows tile_rows, Range columns, Range bundle) const {
+    constexpr auto kRuns = Cell::kDescription.product_runs();
+    const Product whole = by_columns(op.d_preactivations.step(step_), weights.recurrent, columns);
     Tile tile;
-    for (const GateRun& gates : kRuns) {
-      if (gates.gates == 0) continue;
-      Product product = by_columns(op.d_preactivations.step(step_), weights.recurrent, columns);
-      product.left += gates.first_preactivation * hidden;
-      product.strips += gates.first_gate * hidden * kLine;
-      product.depth = gates.gates * hidden;
-      product.accumulate = &gates != kRuns.data();
-      multiply(product, tile_rows, tile);
+    for (const GateRun& run : kRuns) {
+      // A group's gradients in one gate are apart from those in the next.
+      const int together = grouped ? 1 : run.gates;
+      for (int gate = 0; gate < run.gates; gate += together) {
+        Product product = whole;
+        product.left += (run.first_preactivation + gate) * hidden + (grouped ? bundle.begin : 0);
+        product.strips += (run.first_gate + gate) * hidden * (grouped ? whole.depth : kLine);
+        if (!grouped) product.depth = run.gates * hidden;
+        product.accumulate = run.first_gate + gate > 0;
+        multiply_state(product, tile_rows, tile);
+      }
     }
     for (std::size_t r = 0; r < tile_rows.size(); ++r) pass_back(tile.of[r], tile_rows[r], columns);
   }
@@ -172,7 +197,8 @@ class BackwardLoop : Block<LayerBackwardOp> {
     }
   }
 
-  const Tensor products_;  ///< For the block's rows, if W is unpacked.
+  const Tensor products_;          ///< For the block's rows, if W is unpacked.
+  const GroupRows d_unprojected_;  ///< Where a cell that normalises finds what has come back through P.
   Index step_ = 0;
 };
 

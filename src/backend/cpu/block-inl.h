@@ -12,6 +12,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "backend/cpu/product-inl.h"
 
@@ -24,20 +25,53 @@ inline void copy_columns(const float* from, float* to, Range columns) {
   std::copy(from + columns.begin, from + columns.end, to + columns.begin);
 }
 
+/// A product that is one line deep, for groups of so many units that share the line. The zeros between them would pass
+/// one group's NaN or infinity on to the others, so such a tile is done lane by lane.
+HWY_NOINLINE inline void multiply_apart(const Product& product, Index group_units, Rows rows, Tile& tile) {
+  Line zeros = zero();
+  for (const Index row : rows) zeros = mul_add(load(product.left + row * product.left_stride), zero(), zeros);
+  if (sum_of(zeros) == 0) return multiply(product, rows, tile);
+  for (std::size_t r = 0; r < rows.size(); ++r) {
+    const float* left = product.left + rows[r] * product.left_stride;
+    for (Index column = 0; column < product.strip_count * kLine; ++column) {
+      const Index lane = column % kLine, first = lane - lane % group_units;
+      const float* weights = product.strips + column / kLine * product.strip_stride + lane;
+      float sum = 0;
+      for (Index k = first; k < first + group_units; ++k) sum = std::fma(left[k], weights[k * kLine], sum);
+      tile.of[r][column] = product.accumulate ? sum + tile.of[r][column] : sum;
+    }
+  }
+}
+
 /// One thread's view of a block of rows. `Op` is the forward or the backward operation.
 template <class Op>
 struct Block {
-  Block(const LayerPlan& plan, Pass pass, const Op& operation, const Assignment& assignment)
-      : op(operation),
+  Block(const LayerPlan& layer, Pass pass, const Op& operation, const Assignment& assignment)
+      : plan(layer),
+        op(operation),
         weights(plan, pass, op.weights.packed),
         hidden(plan.shape.hidden),
         output(plan.shape.output),
         projected(plan.shape.projected),
         unpacked(plan.reads_callers_matrices),
+        grouped(plan.shape.groups > 1),
+        group_units(plan.shape.group_units()),
         rows(assignment.rows),
         team(assignment.team),
-        units(team.share(hidden, kLine)),
-        outputs(team.share(output, kLine)) {}
+        units(grouped ? assignment.units : team.share(hidden, kLine)),
+        outputs(grouped ? units : team.share(output, kLine)) {}
+
+  /// Calls `work(part)` for the parts of `columns` that one product with W serves.
+  template <class Work>
+  HWY_INLINE void each_bundle(Range columns, const Work& work) const {
+    const Index width = grouped ? greater(group_units, kLine) : columns.size();
+    for (Index first = columns.begin; first < columns.end; first += width) work(Range{first, first + width});
+  }
+
+  /// A product with W.
+  HWY_INLINE void multiply_state(const Product& product, Rows tile_rows, Tile& tile) const {
+    group_units < kLine ? multiply_apart(product, group_units, tile_rows, tile) : multiply(product, tile_rows, tile);
+  }
 
   /// Waits for the team, and says whether this thread goes on.
   bool meet() {
@@ -73,6 +107,12 @@ struct Block {
     return static_cast<float*>(op.tape.saved) + ((step * op.timeline.rows + row) * hidden + unit) * count;
   }
 
+  /// Null in inference.
+  float* saved_of_step(Index step) const {
+    const Index row_floats = plan.saved_row_bytes / Index{sizeof(float)};
+    return op.tape.saved ? static_cast<float*>(op.tape.saved) + step * op.timeline.rows * row_floats : nullptr;
+  }
+
   /// A row's place in one of `states`, or null if that is absent.
   float* at_step(const StepStates& states, int which, Index step, Index row) const {
     float* first = states.of[which];
@@ -86,11 +126,14 @@ struct Block {
     return op.keep ? value * load(op.keep + row * output + column) : value;
   }
 
+  const LayerPlan& plan;
   const Op op;
   const PackedWeights weights;
   const Index hidden, output;
   const bool projected;
   const bool unpacked;  ///< U and W are the caller's, in `op.weights`, and `weights` is empty.
+  const bool grouped;
+  const Index group_units;
   const Range rows;
   Team team;
   Range units, outputs;  ///< This thread's part of H and of R.

@@ -57,6 +57,16 @@ struct VectorMath {
   static Real unless_shut(const Real& gate, const Real& value) {
     return real_of(HWY_NAMESPACE::unless_shut(line_of(gate), line_of(value)));
   }
+  static Real where_negative(const Real& test, const Real& a, const Real& b) {
+    const auto choose = [](Vec x, Vec y, Vec z) { return hn::IfThenElse(hn::Lt(x, hn::Zero(Floats())), y, z); };
+    return real_of(on_each(choose, line_of(test), line_of(a), line_of(b)));
+  }
+  static Real magnitude(const Real& x) { return real_of(HWY_NAMESPACE::magnitude(line_of(x))); }
+  static Real with_sign_of(const Real& size, const Real& sign) {
+    return real_of(HWY_NAMESPACE::with_sign_of(line_of(size), line_of(sign)));
+  }
+  static Real exp(const Real& x) { return real_of(HWY_NAMESPACE::exp(line_of(x))); }
+  static Real reciprocal(const Real& x) { return real_of(splat(1) / line_of(x)); }
   static Real tanh(const Real& x) { return real_of(HWY_NAMESPACE::tanh(line_of(x))); }
   static cells::Restored<Real> tanh_with_slope(const Real& x) {
     return restore<Curve::tanh>(real_of(tanh_odds(line_of(x))));

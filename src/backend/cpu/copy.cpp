@@ -68,6 +68,24 @@ CopyOp without_transposing(const CopyOp& op) {
           .to = {to.data, to.type, to.rows, to.width, 1, to.row_stride, 1}};
 }
 
+/// The copy of one of `op.groups`.
+CopyOp group_of(CopyOp op, Index group) {
+  if (group >= op.groups.from_count && op.from) op.fill = 0;
+  op.from = group < op.groups.from_count ? op.from.column_range(group * op.groups.from_pitch, op.from.width) : Tensor{};
+  op.addend = op.addend.column_range(group * op.groups.to_pitch, op.addend.width);
+  op.to = op.to.column_range(group * op.groups.to_pitch, op.to.width);
+  op.dropout = of_group(op.dropout, group);
+  op.groups = {};
+  return op;
+}
+
+/// As move_row, for all groups of fp32 views. They may be only a few floats wide, which is not worth a call each.
+void move_groups(const CopyOp& op, Index step, Index row, Index count) {
+  auto* to = static_cast<float*>(place_in(op, CopySide::to, op.to, step, row, 0));
+  const auto* from = count > 0 ? static_cast<float*>(place_in(op, CopySide::from, op.from, step, row, 0)) : nullptr;
+  row_kernels().move_groups(op.groups, from, count, to, op.to.width);
+}
+
 }  // namespace
 
 void copy(const CopyOp& op, int threads) {
@@ -76,28 +94,38 @@ void copy(const CopyOp& op, int threads) {
   const bool drops = op.dropout.probability > 0;
   const bool verbatim =
       !drops && !op.addend && !op.round_to_tf32 && (op.from ? op.from.type == op.to.type : op.fill == 0);
+  if (op.groups.count > 1 && !(verbatim && op.to.type == DType::f32)) {
+    for (Index group = 0; group < op.groups.count; ++group) copy(group_of(op, group), threads);
+    return;
+  }
+  const auto move = [&](Index step, Index row, Index count) {
+    op.groups.count > 1 ? move_groups(op, step, row, count) : move_row(op, step, row, count);
+  };
   const auto copy_row = [&](Index step, Index row) {
     if (op.lengths && op.first_step + step >= op.lengths[row]) {
-      if (op.writes_padding()) move_row(op, step, row, 0);
+      if (op.writes_padding()) move(step, row, 0);
     } else if (verbatim) {
-      move_row(op, step, row, lesser(width_at(op.from, step, row), op.to.width));
+      move(step, row, lesser(width_at(op.from, step, row), op.to.width));
     } else {
       convert_row(op, step, row);
     }
   };
   const Index steps = op.to.steps, rows = op.to.rows;
-  run_team(threads_worth(threads, steps * rows * op.to.width * (drops ? 4 : 1)), [&](const Team& team) {
-    // A long sequence is shared out by rows, as the time loop does it, so that its lines stay with their cores.
-    if (steps > rows && rows >= 2 * Index{team.size}) {
-      const Range mine = team.share(rows);
-      for (Index step = 0; step < steps; ++step) {
-        for (Index row = mine.begin; row < mine.end; ++row) copy_row(step, row);
-      }
-    } else {
-      const Range mine = team.share(steps * rows);
-      for (Index position = mine.begin; position < mine.end; ++position) copy_row(position / rows, position % rows);
-    }
-  });
+  run_team(threads_worth(threads, steps * rows * op.to.width * op.groups.count * (drops ? 4 : 1)),
+           [&](const Team& team) {
+             // A long sequence is shared out by rows, as the time loop does it, so that its lines stay with their
+             // cores.
+             if (steps > rows && rows >= 2 * Index{team.size}) {
+               const Range mine = team.share(rows);
+               for (Index step = 0; step < steps; ++step) {
+                 for (Index row = mine.begin; row < mine.end; ++row) copy_row(step, row);
+               }
+             } else {
+               const Range mine = team.share(steps * rows);
+               for (Index position = mine.begin; position < mine.end; ++position)
+                 copy_row(position / rows, position % rows);
+             }
+           });
 }
 
 }  // namespace elman::cpu

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "backend/cpu/block-inl.h"
-#include "backend/cpu/cell_math-inl.h"
+#include "backend/cpu/normalised_step-inl.h"
 #include "backend/cpu/unpacked.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -19,16 +19,16 @@ namespace elman::cpu::HWY_NAMESPACE {
 template <class CellType>
 class ForwardLoop : Block<LayerForwardOp> {
  public:
-  static void run(const LayerPlan& plan, const LayerForwardOp& operation, const Assignment& assignment) {
-    ForwardLoop(plan, operation, assignment).run_steps();
+  static void run(const LayerPlan& layer, const LayerForwardOp& operation, const Assignment& assignment) {
+    ForwardLoop(layer, operation, assignment).run_steps();
   }
 
  private:
   using Cell = cells::Compiled<CellType, VectorMath>;
   static constexpr int kGates = Cell::kGates, kStates = Cell::kStates, kSaved = saved_count(Cell::kDescription);
 
-  ForwardLoop(const LayerPlan& plan, const LayerForwardOp& operation, const Assignment& assignment)
-      : Block(plan, Pass::forward, operation, assignment),
+  ForwardLoop(const LayerPlan& layer, const LayerForwardOp& operation, const Assignment& assignment)
+      : Block(layer, Pass::forward, operation, assignment),
         steps_together_(steps_together(op.timeline.steps, rows.size())),
         terms_(assignment.terms),
         scratch_(Tensor::matrix(assignment.scratch, DType::f32, op.timeline.rows, scratch_count(plan.shape))) {}
@@ -49,8 +49,16 @@ class ForwardLoop : Block<LayerForwardOp> {
       if (!meet()) return;
       // The terms lie as each member's panels do, so one who has taken over the others' units finds them anew.
       const bool took_over = std::exchange(members, team.size) != team.size;
-      const Rows positions = iteration % steps_together_ == 0 || took_over ? list_positions(iteration) : Rows{};
-      for_each_panel(units, kGates, odd, [&](Range columns) { run_panel(positions, live_now, columns); });
+      const bool finds_terms = !Cell::kNormalises && (iteration % steps_together_ == 0 || took_over);
+      const Rows positions = finds_terms ? list_positions(iteration) : Rows{};
+      each_bundle(units, [&](Range bundle) {
+        first_fed_ = grouped ? bundle.begin : 0;
+        if constexpr (Cell::kNormalises) {
+          run_normalised(live_now, bundle, odd);
+        } else {
+          for_each_panel(bundle, kGates, odd, [&](Range columns) { run_panel(positions, live_now, columns); });
+        }
+      });
       terms_used_ += std::ssize(live_now);
       give_step_states(live_now);
       if (!Cell::kDescription.can_project || !projected) continue;
@@ -130,6 +138,32 @@ class ForwardLoop : Block<LayerForwardOp> {
     return product;
   }
 
+  Product by_state(Range columns) const {
+    Product product = by_gates(fed_, weights.recurrent, columns);
+    product.left += first_fed_;
+    return product;
+  }
+
+  /// A norm needs all of a group's products before any of its cells can run. They wait where the terms would.
+  HWY_FLATTEN void run_normalised(Rows live_now, Range group, bool backwards) const {
+    const Index width = kGates * group.size();
+    for_each_panel(group, kGates, backwards, [&](Range columns) {
+      const Product product = by_state(columns);
+      float* to = terms_ + kGates * (columns.begin - group.begin);
+      for_each_tile_of_panel(live_now, kGates, [&](Rows tile_rows) {
+        multiply(product, tile_rows, {to, width});
+        to += std::ssize(tile_rows) * width;
+      });
+    });
+    const Tensor& result = projected ? unprojected_ : op.tape.y;
+    NormalisedStep<Cell>(plan, group.begin, op.weights.bias, saved_of_step(step_))
+        .forward(live_now, {.products = terms_,
+                            .terms = {op.input.at<float>(step_, 0) + group.begin, op.input.row_stride},
+                            .h = {projected ? nullptr : h_of(0) + group.begin, scratch_.row_stride},
+                            .c = {state_of(0, 1) + group.begin, scratch_.row_stride},
+                            .result = {result.at<float>(projected ? 0 : step_, 0) + group.begin, result.row_stride}});
+  }
+
   /// As a product `by_gates`, with one of the caller's matrices.
   static HWY_NOINLINE void multiply_unpacked(const Tensor& left, Rows left_rows, const Tensor& matrix, Range columns,
                                              Destination to) {
@@ -145,6 +179,7 @@ class ForwardLoop : Block<LayerForwardOp> {
     float* result;          ///< y, or the input of P.
     float* saved;
     Index hidden, state_stride, result_stride;
+    float clip;
   };
 
   Places places_at(Index unit) const {
@@ -155,7 +190,8 @@ class ForwardLoop : Block<LayerForwardOp> {
               .saved = op.tape.saved ? saved_at(kSaved, step_, 0, unit) : nullptr,
               .hidden = hidden,
               .state_stride = scratch_.row_stride,
-              .result_stride = result.row_stride};
+              .result_stride = result.row_stride,
+              .clip = plan.shape.cell_clip};
     for (int which = 1; which < kStates; ++which) at.state[which] = state_of(0, which) + unit;
     return at;
   }
@@ -197,7 +233,7 @@ class ForwardLoop : Block<LayerForwardOp> {
     const Index first_column = steps_together_ == 1 ? units.begin : columns.begin, width = kGates * columns.size();
     float* const terms = terms_ + first_column * kGates * steps_together_ * rows.size();
     if (!positions.empty()) find_terms(positions, columns, terms);
-    const Product state = by_gates(fed_, weights.recurrent, columns);
+    const Product state = by_state(columns);
     const float* from_input = terms + terms_used_ * width;
     const Places at = places_at(columns.begin);
     const Index count = kGates > 1 ? kLine : columns.size();
@@ -206,7 +242,7 @@ class ForwardLoop : Block<LayerForwardOp> {
     for_each_tile_of_panel(live_now, kGates, [&](Rows tile_rows) {
       for (const Index row : tile_rows) prefetch(at, row, count);
       Tile tile;
-      if (!unpacked) multiply(state, tile_rows, tile);
+      if (!unpacked) multiply_state(state, tile_rows, tile);
       float* const sums = unpacked ? &unpacked_sums[(tile_rows.data() - live_now.data()) * kTileWidth] : tile.of[0];
       for (std::size_t r = 0; r < tile_rows.size(); ++r, from_input += width) {
         for (Index i = 0; i < count; i += kLine) {
@@ -245,7 +281,7 @@ class ForwardLoop : Block<LayerForwardOp> {
     if constexpr (Cell::kCarriesH) state[kH] = load_real(at.state[kH] + row * at.state_stride + i);
     load_other_states(at, row, i, state);
     typename Cell::Saved saved;
-    Cell::Arithmetic::forward(preactivations, state, saved);
+    Cell::begin(preactivations, state, saved, at.clip);
 #pragma GCC unroll 4
     for (int which = 1; which < kStates; ++which) store(state[which], at.state[which] + row * at.state_stride + i);
     if (kSaved > 0 && at.saved) {
@@ -288,6 +324,7 @@ class ForwardLoop : Block<LayerForwardOp> {
   std::array<Index, kMostUnpackedRows> positions_{};
   Index terms_used_ = 0;  ///< Of those positions.
   Index step_ = 0;
+  Index first_fed_ = 0;       ///< The column of `fed_` at which the present bundle's product starts.
   Tensor fed_, unprojected_;  ///< This step's left-hand sides, in the tape if there is one.
 };
 

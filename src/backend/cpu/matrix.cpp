@@ -53,17 +53,54 @@ bool multiply_block(const GemmOp& op, Index depth, Range rows, Range columns) {
                     leading_dimension(op.c)) == dnnl_success;
 }
 
-}  // namespace
+/// So many of the products from `first` on, as one. Several must lie side by side in `a` and `b`.
+GemmOp part_of_many(GemmOp op, Index first, Index count) {
+  op.a = op.a.column_range(first * op.a_pitch, count * op.a.width);
+  op.b = op.b.column_range(first * op.b_pitch, count * op.b.width);
+  op.c = op.c.column_range(first * op.c_pitch, op.c.width);
+  op.count = 1;
+  return op;
+}
 
-void gemm(const GemmOp& op, int threads) {
-  require_fp32(op.precision);
-  if (op.c.size() == 0) return;
-  const Index depth = op.transpose_a ? op.a.rows : op.a.width;
-  if (depth == 0) {
-    if (!op.accumulate) copy({.to = op.c}, threads);
-    return;
+/// How many narrow products of the form a' b fill a line. They are the diagonal of one product.
+Index products_together(const GemmOp& op) {
+  const Index width = op.c.width;
+  const bool side_by_side =
+      op.transpose_a && !op.transpose_b && op.c.rows == width && op.a_pitch == width && op.b_pitch == width;
+  return side_by_side ? greater(kLine / width, Index{1}) : 1;
+}
+
+bool multiply_diagonal(const GemmOp& op, Index first, Index count) {
+  const Index width = op.c.width, side = count * width;
+  alignas(64) std::array<float, kLine * kLine> square;
+  GemmOp whole = part_of_many(op, first, count);
+  whole.c = Tensor::matrix(square.data(), DType::f32, side, side);
+  whole.accumulate = false;
+  if (!multiply_transposed(whole, {0, side}, {0, side})) return false;
+  for (Index row = 0; row < side; ++row) {
+    float* to = op.c.at<float>(0, row % width) + (first + row / width) * op.c_pitch;
+    const float* sums = whole.c.at<float>(0, row) + row / width * width;
+    for (Index i = 0; i < width; ++i) to[i] = op.accumulate ? to[i] + sums[i] : sums[i];
   }
-  // Our own threads share out c, so that each flushes denormals and no sum is split between them.
+  return true;
+}
+
+/// Each thread takes whole products.
+bool multiply_many(const GemmOp& op, Index depth, int threads) {
+  const Index together = products_together(op);
+  std::atomic<bool> succeeded = true;
+  parallel_for(threads, ceil_div(op.count, together), together * op.c.size() * depth / 32, [&](Index part) {
+    const Index first = part * together;
+    if (!(together > 1 ? multiply_diagonal(op, first, lesser(together, op.count - first))
+                       : multiply_block(part_of_many(op, first, 1), depth, {0, op.c.rows}, {0, op.c.width}))) {
+      succeeded = false;
+    }
+  });
+  return succeeded;
+}
+
+/// Our own threads share out c, so that each flushes denormals and no sum is split between them.
+bool multiply_one(const GemmOp& op, Index depth, int threads) {
   std::atomic<bool> succeeded = true;
   const int wanted = threads_worth(threads, op.c.size() * depth / 32);
   run_team(wanted, [&](const Team& team) {
@@ -75,7 +112,20 @@ void gemm(const GemmOp& op, int threads) {
       if (!multiply_block(op, depth, rows, columns)) succeeded = false;
     }
   });
-  if (!succeeded) {
+  return succeeded;
+}
+
+}  // namespace
+
+void gemm(const GemmOp& op, int threads) {
+  require_fp32(op.precision);
+  if (op.c.size() == 0) return;
+  const Index depth = op.transpose_a ? op.a.rows : op.a.width;
+  if (depth == 0) {
+    for (Index i = 0; i < op.count && !op.accumulate; ++i) copy({.to = part_of_many(op, i, 1).c}, threads);
+    return;
+  }
+  if (!(op.count > 1 ? multiply_many(op, depth, threads) : multiply_one(op, depth, threads))) {
     fail(Error::Kind::failed, "a {} x {} x {} product failed; the machine may be out of memory", op.c.rows, op.c.width,
          depth);
   }

@@ -18,6 +18,7 @@ void require_fp32(Precision precision);
 
 void copy(const CopyOp& op, int threads);
 void gemm(const GemmOp& op, int threads);
+void normalise(const NormOp& op, int threads);
 void sum_columns(const ColumnSumOp& op, int threads);
 void embed(const EmbeddingOp& op, int threads);
 void embed_backward(const EmbeddingOp& op, int threads);

@@ -20,8 +20,10 @@ Index gate_width(const LayerShape& shape) { return gate_count(shape.cell) * shap
 
 Index input_weight_count(const LayerShape& shape) { return gate_width(shape) * shape.input; }
 
+Index packed_depth(const LayerShape& shape) { return shape.groups > 1 ? bundle_units(shape) : shape.output; }
+
 Index weight_count(const LayerShape& shape) {
-  return gate_width(shape) * shape.output + input_weight_count(shape) +
+  return gate_width(shape) * packed_depth(shape) + input_weight_count(shape) +
          (shape.projected ? shape.output * shape.hidden : 0);
 }
 
@@ -36,7 +38,7 @@ bool packing_input_pays(const LayerShape& shape) {
 /// costs as much as 64 further terms. A single step also saves packing W again for backward.
 bool reading_in_place_pays(const LayerShape& shape) {
   const Index most = shape.steps == 1 ? kMostUnpackedRows : lesser(shape.output / 8, kMostUnpackedRows);
-  return shape.offers_callers_matrices && !shape.projected && shape.steps * shape.rows <= most;
+  return shape.offers_callers_matrices && shape.has_plain_products() && shape.steps * shape.rows <= most;
 }
 
 /// An estimate of the cycles for a step, on one of so many `slices` of the units: arithmetic or reading the weights,
@@ -54,16 +56,23 @@ struct Division {
   Index cycles = 0;       ///< For a step.
 };
 
-/// The most threads that can each keep rows of their own. Every one of them needs scratch.
+Index bundle_count(const LayerShape& shape) { return shape.hidden / bundle_units(shape); }
+
+/// The most threads that can each keep rows or groups of their own. Every one of them needs scratch.
 Index most_row_threads(const LayerShape& shape, int threads) {
-  const Index wanted = lesser<Index>(threads, shape.rows), bytes_each = (term_count(shape) + kGuardCount) * kFloatBytes;
+  const Index wanted = lesser<Index>(threads, shape.rows * bundle_count(shape)),
+              bytes_each = (term_count(shape) + kGuardCount) * kFloatBytes;
   return shape.spare_scratch_bytes ? lesser(wanted, 1 + *shape.spare_scratch_bytes / bytes_each) : wanted;
 }
 
 Division divide(const LayerPlan& plan, Index steps, Index rows, int threads) {
   const int worth = threads_worth(threads, steps * step_cycles(plan.shape, steps, rows));
-  const int row_threads = static_cast<int>(std::clamp<Index>(rows, 1, most_row_threads(plan.shape, worth)));
+  const int row_threads =
+      static_cast<int>(std::clamp<Index>(rows * bundle_count(plan.shape), 1, most_row_threads(plan.shape, worth)));
+  if (plan.shape.groups > 1) return {row_threads, false, step_cycles(plan.shape, steps, rows, row_threads)};
   const Division by_rows{row_threads, false, step_cycles(plan.shape, steps, ceil_div(rows, row_threads))};
+  // A norm needs all of a row's units.
+  if (description_of(plan.shape.cell).normalises) return by_rows;
 
   constexpr Index kMeetingCycles = 6'000;
   const int unit_threads = static_cast<int>(std::clamp<Index>(plan.shape.hidden / (4 * kLine), 1, worth));
@@ -77,6 +86,11 @@ TimeLoops time_loops(Cell cell) {
   return kFinders.at(static_cast<std::size_t>(cell))();
 }
 
+/// Into how many sets to cut a layer's bundles. A set goes through all the steps, so its weights should fit the cache.
+Index set_count(const LayerShape& shape, int threads) {
+  return lesser(round_up(ceil_div(2 * weight_count(shape), kCachedWeights), threads), bundle_count(shape));
+}
+
 template <class Op>
 void run_layer(TimeLoop<Op> run_time_loop, const LayerPlan& plan, const Op& op, int threads) {
   if (op.timeline.is_skipped()) return;
@@ -86,11 +100,14 @@ void run_layer(TimeLoop<Op> run_time_loop, const LayerPlan& plan, const Op& op, 
   std::atomic<Index> taken = 0;
   run_team(division.threads, [&](const Team& team) {
     const int teams = division.by_units ? 1 : team.size;
-    const Index blocks = round_up(plan.reads_callers_matrices ? 1 : ceil_div(rows, kBlockRows), teams);
-    const auto run_block = [&](Index block, const Team& sharing, int team_number) {
+    const Index sets = set_count(plan.shape, teams);
+    const Index blocks = round_up(plan.reads_callers_matrices ? 1 : ceil_div(rows, kBlockRows), ceil_div(teams, sets));
+    const auto run_block = [&](Index task, const Team& sharing, int team_number) {
+      const Index block = task / sets;
       run_time_loop(plan, op,
                     {.rows = part_of(rows, block, blocks),
                      .team = sharing,
+                     .units = part_of(plan.shape.hidden, task % sets, sets, bundle_units(plan.shape)),
                      .scratch = terms + teams * term_count(plan.shape) + block * kGuardCount,
                      .terms = terms + team_number * term_count(plan.shape)});
     };
@@ -102,8 +119,8 @@ void run_layer(TimeLoop<Op> run_time_loop, const LayerPlan& plan, const Op& op, 
       }
     } else {
       // A thread's first rows are the same in every call, and so still in its cache.
-      for (Index block = team.member; block < blocks; block = team.size + taken++)
-        run_block(block, Team{}, team.member);
+      for (Index task = team.member; task < blocks * sets; task = team.size + taken++)
+        run_block(task, Team{}, team.member);
     }
   });
 }
@@ -117,6 +134,23 @@ void pack_strips(const Tensor& matrix, bool transpose, const PackedMatrix& packe
   });
 }
 
+/// W is so many square blocks, one for each gate and group, and each bundle's become a matrix that is a bundle deep.
+void pack_groups(const LayerShape& shape, const Tensor& matrix, bool transpose, float* packed, int threads) {
+  const Index width = bundle_units(shape), units = shape.group_units();
+  parallel_for(threads, matrix.rows / width, width * width, [&](Index bundle) {
+    const Tensor rows = matrix.row_range(bundle * width, width);
+    float* const first = packed + bundle * width * width;
+    if (units == width) return pack(rows, transpose, {first, width, width});
+    std::fill_n(first, width * width, 0.0F);
+    for (Index row = 0; row < width; ++row) {
+      for (Index k = 0; k < units; ++k) {
+        const Index column = row - row % units + k;
+        first[transpose ? column * width + row : row * width + column] = rows.at<float>(0, row)[k];
+      }
+    }
+  });
+}
+
 }  // namespace
 
 PackedWeights::PackedWeights(const LayerPlan& plan, Pass pass, void* memory) {
@@ -125,7 +159,9 @@ PackedWeights::PackedWeights(const LayerPlan& plan, Pass pass, void* memory) {
   const auto place = [pass](float* data, Index rows, Index columns, Index padding = 0) {
     return pass == Pass::forward ? PackedMatrix{data, columns - padding, rows} : PackedMatrix{data, rows, columns};
   };
-  recurrent = place(static_cast<float*>(memory), gate_width(shape), shape.output, shape.output_padding);
+  recurrent = shape.groups > 1
+                  ? PackedMatrix{static_cast<float*>(memory), packed_depth(shape), gate_width(shape)}
+                  : place(static_cast<float*>(memory), gate_width(shape), shape.output, shape.output_padding);
   projection = shape.projected ? place(recurrent.end(), shape.output, shape.hidden) : PackedMatrix{recurrent.end()};
   if (plan.fuses_input && pass == Pass::forward)
     input = place(projection.end(), gate_width(shape), shape.input, shape.input_padding);
@@ -140,14 +176,16 @@ LayerPlan plan_layer(const LayerShape& shape, int threads) {
   }
   LayerPlan plan{.shape = shape};
   plan.reads_callers_matrices = reading_in_place_pays(shape);
-  plan.fuses_input = plan.reads_callers_matrices || shape.fuses_input.value_or(packing_input_pays(shape));
+  plan.fuses_input =
+      plan.reads_callers_matrices || (shape.may_fuse_input() && shape.fuses_input.value_or(packing_input_pays(shape)));
   if (!plan.reads_callers_matrices) {
     plan.packed_bytes = (weight_count(shape) - (plan.fuses_input ? 0 : input_weight_count(shape))) * kFloatBytes;
   }
   const CellDescription& cell = description_of(shape.cell);
-  plan.joins_gradients = !shape.projected && shape.joins_gradients.value_or(false);
+  plan.joins_gradients = shape.has_plain_products() && shape.joins_gradients.value_or(false);
   plan.backward_reads_y = cell.saves_only_h;
-  plan.saved_row_bytes = shape.training ? saved_count(cell) * shape.hidden * kFloatBytes : 0;
+  const Index saved_floats = saved_count(cell) * shape.hidden + round_up(scale_count(cell) * shape.groups, kLine);
+  plan.saved_row_bytes = shape.training ? saved_floats * kFloatBytes : 0;
   const Index teams = most_row_threads(shape, threads), blocks = ceil_div(shape.rows, kBlockRows) + teams;
   plan.scratch_bytes =
       (teams * term_count(shape) + shape.rows * scratch_count(shape) + blocks * kGuardCount) * kFloatBytes;
@@ -156,16 +194,23 @@ LayerPlan plan_layer(const LayerShape& shape, int threads) {
   const Division division = divide(plan, shape.steps, shape.rows, threads);
   plan.multiprocessors = division.threads;
   plan.step_microseconds = static_cast<double>(division.cycles) / kCyclesPerMicrosecond;
-  plan.summary = division.threads == 1 ? "persistent loop on one thread"
-                                       : fmt::format("persistent loop on {} threads, each with its own {}",
-                                                     division.threads, division.by_units ? "units" : "rows");
+  plan.summary = division.threads == 1
+                     ? "persistent loop on one thread"
+                     : fmt::format("persistent loop on {} threads, each with its own {}", division.threads,
+                                   division.by_units  ? "units"
+                                   : shape.groups > 1 ? "groups"
+                                                      : "rows");
   if (plan.reads_callers_matrices) plan.summary += ", reading the weights in place";
   return plan;
 }
 
 void pack_layer(const LayerPlan& plan, Pass pass, const LayerWeights& weights, int threads) {
   const PackedWeights packed(plan, pass, weights.packed);
-  pack_strips(weights.recurrent, pass == Pass::forward, packed.recurrent, threads);
+  if (plan.shape.groups > 1) {
+    pack_groups(plan.shape, weights.recurrent, pass == Pass::forward, packed.recurrent.data, threads);
+  } else {
+    pack_strips(weights.recurrent, pass == Pass::forward, packed.recurrent, threads);
+  }
   pack_strips(weights.projection, pass == Pass::forward, packed.projection, threads);
   pack_strips(weights.input, pass == Pass::forward, packed.input, threads);
 }

@@ -23,6 +23,15 @@ void add(const float* values, Index count, float* sums) {
   for (; i < count; ++i) sums[i] += values[i];
 }
 
+void move_groups(const CopyGroups& groups, const float* from, Index count, float* to, Index width) {
+  for (Index group = 0; group < groups.count; ++group, to += groups.to_pitch) {
+    const Index present = group < groups.from_count ? count : 0, first = group * groups.from_pitch;
+    Index i = 0;
+    for (; i + kLine <= present; i += kLine) store(load(from + first + i), to + i);
+    for (; i < width; ++i) to[i] = i < present ? from[first + i] : 0;
+  }
+}
+
 // The next two leave the vectors to the compiler, since their arithmetic is the scalar code that the GPU shares.
 
 HWY_FLATTEN void drop(const Dropout& dropout, Index step, Index row, Index column, Index count, float* values) {
@@ -187,7 +196,8 @@ Normaliser normalise(const float* logits, const float* bias, Index count) {
 }  // namespace
 
 const RowKernels* row_kernel_table() {
-  static constexpr RowKernels kKernels{add, drop, sum_squares, update, softmax, activate, activate_backward, normalise};
+  static constexpr RowKernels kKernels{add,      move_groups,       drop,     sum_squares, update, softmax,
+                                       activate, activate_backward, normalise};
   return &kKernels;
 }
 

@@ -27,6 +27,8 @@ struct Normaliser {
 
 struct RowKernels {
   void (*add)(const float* values, Index count, float* sums);
+  /// In each group, copies `count` floats and zeroes the rest of `width`.
+  void (*move_groups)(const CopyGroups& groups, const float* from, Index count, float* to, Index width);
   /// Applies the mask to values that start at `column`, a multiple of four.
   void (*drop)(const Dropout& dropout, Index step, Index row, Index column, Index count, float* values);
   double (*sum_squares)(const float* values, Index count);

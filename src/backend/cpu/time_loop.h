@@ -10,16 +10,23 @@ inline constexpr Index kBlockRows = 48;
 /// The most steps times rows for which the weights are left unpacked. They all go together, so those are read once.
 inline constexpr Index kMostUnpackedRows = 64;
 
+/// The units that one product with W serves, and whose h it reads: a group, or as many narrow ones as fill a line.
+inline Index bundle_units(const LayerShape& shape) { return greater(shape.group_units(), kLine); }
+
 /// Forward these are the transposes of W, P and U, less the padding of the depth in W and U; backward, W and P
-/// themselves. Those not in use have no width.
+/// themselves. Those not in use have no width. With groups, W is only a bundle deep, and backward has each gate's part
+/// as a matrix of its own.
 struct PackedWeights {
   PackedWeights(const LayerPlan& plan, Pass pass, void* memory);
   PackedMatrix recurrent, projection, input;
 };
 
+/// The scales that a cell saves for each group: one for W h if it normalises, and one for c.
+constexpr int scale_count(const CellDescription& cell) { return cell.normalises ? cell.state_count() : 0; }
+
 /// The floats that forward saves for each unit, besides its output.
 constexpr int saved_count(const CellDescription& cell) {
-  return cell.saves_only_h ? 0 : cell.saved + cell.saved_finely;
+  return cell.saves_only_h ? 0 : cell.saved + cell.saved_finely - scale_count(cell);
 }
 
 /// The floats of scratch that a row needs going forward: h, two iterations of it as fed to W, the other states, and the
@@ -48,6 +55,7 @@ inline Index term_count(const LayerShape& shape) {
 struct Assignment {
   Range rows;
   Team team;
+  Range units;               ///< Whole bundles. Only a layer without groups has a team to share them.
   float* scratch = nullptr;  ///< For the rows, at scratch_count each from where row 0's would be.
   float* terms = nullptr;    ///< The team's term_count.
 };

@@ -14,8 +14,10 @@ set(sources
     loss_tiled.cu
     loss_totals.cu
     nccl.cpp
+    norm.cu
     optimizer.cu
     queries.cu
+    recurrent/bundles.cu
     recurrent/instances.cpp
     recurrent/layer.cpp
     recurrent/persistent.cpp

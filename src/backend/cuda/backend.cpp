@@ -75,6 +75,7 @@ class CudaBackend final : public Backend, public StreamBorrower, public RankConn
 
   void copy(std::span<const CopyOp> ops, Stream& stream) override { cuda::copy(ops, CudaStream::of(stream)); }
   void gemm(const GemmOp& op, Stream& stream) override { cuda::gemm(op, CudaStream::of(stream)); }
+  void normalise(const NormOp& op, Stream& stream) override { cuda::normalise(op, CudaStream::of(stream)); }
   void sum_columns(const ColumnSumOp& op, Stream& stream) override { cuda::sum_columns(op, CudaStream::of(stream)); }
   void check_lengths(const CheckLengthsOp& op, Stream& stream) override {
     cuda::check_lengths(op, CudaStream::of(stream));
@@ -89,8 +90,9 @@ class CudaBackend final : public Backend, public StreamBorrower, public RankConn
   void embed_backward(const EmbeddingOp& op, Stream& stream) override {
     cuda::embed_backward(op, CudaStream::of(stream));
   }
-  void pack_layer(const LayerPlan& plan, Pass pass, const LayerWeights& weights, std::vector<CopyOp>& copies) override {
-    cuda::pack_layer(plan, pass, weights, copies);
+  void pack_layer(const LayerPlan& plan, Pass pass, const LayerWeights& weights, std::vector<CopyOp>& copies,
+                  Stream& stream) override {
+    cuda::pack_layer(plan, pass, weights, copies, CudaStream::of(stream));
   }
   void layer_forward(const LayerPlan& plan, const LayerForwardOp& op, Stream& stream) override {
     cuda::layer_forward(plan, op, CudaStream::of(stream));

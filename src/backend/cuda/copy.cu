@@ -8,7 +8,7 @@
 namespace elman::cuda {
 namespace {
 
-bool rearranges(const CopyOp& op) { return op.order || op.step_starts; }
+bool rearranges(const CopyOp& op) { return op.order || op.step_starts || op.groups.count > 1; }
 
 /// Gathers copies into as few launches as hold them.
 class CopyQueue {
@@ -22,17 +22,21 @@ class CopyQueue {
       if (rearranges(op)) view.rows = greater(view.rows, Index{2});
       return view;
     };
-    const int piece = largest_piece({reach(op.from), reach(op.addend), reach(op.to)});
+    int piece = largest_piece({reach(op.from), reach(op.addend), reach(op.to)});
+    if (const int pitches = op.groups.from_pitch | op.groups.to_pitch; pitches % piece != 0)
+      piece = pitches % 4 == 0 ? 4 : 1;
+    const Tensor walked = op.to.column_range(0, op.groups.count * op.to.width);
     const Index stride = Index{kernels::kCopyThreads} * piece;
     const Index blocks = op.transposes
                              ? ceil_div(op.to.rows, kernels::kSquareSide) * ceil_div(op.to.width, kernels::kSquareSide)
-                             : ceil_div(op.to.size(), stride * kernels::kCopyPiecesPerThread);
+                             : ceil_div(walked.size(), stride * kernels::kCopyPiecesPerThread);
     if (jobs_ == kernels::CopyBatch::kMostJobs || blocks_ + blocks > kMostBlocks) flush();
     blocks_ += blocks;
     rearranges_ |= rearranges(op);
     if (op.transposes) shared_bytes_ = kernels::kSquareBytes;
     batch_.end_blocks[jobs_] = static_cast<int>(blocks_);
-    batch_.jobs[jobs_++] = {op, kernels::Walk(op.to, stride), piece};
+    batch_.pieces[jobs_] = piece;
+    batch_.jobs[jobs_++] = {op, kernels::Walk(walked, stride)};
   }
 
   void flush() {

@@ -21,7 +21,7 @@ void multiply(const GemmOp& op, const kernels::GemmFactors* factors, cublasPoint
   if (op.c.size() == 0) return;
   const Index depth = op.transpose_a ? op.a.rows : op.a.width;
   if (depth == 0) {
-    const CopyOp zeros{.to = op.c};
+    const CopyOp zeros{.to = op.c, .groups = {.count = narrow(op.count), .to_pitch = narrow(op.c_pitch)}};
     if (!op.accumulate) copy({&zeros, 1}, stream);
     return;
   }
@@ -29,12 +29,19 @@ void multiply(const GemmOp& op, const kernels::GemmFactors* factors, cublasPoint
   const DeviceScope scope(stream.device());
   check(cublasSetPointerMode(stream.blas(), where), "setting its pointer mode");
   // cuBLAS is column-major, so it is asked for c' = b' a'.
-  check(cublasGemmEx(
-            stream.blas(), op.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N, op.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N,
-            narrow(op.c.width), narrow(op.c.rows), narrow(depth), &factors->product, op.b.data, data_type(op.b.type),
-            leading_dimension(op.b), op.a.data, data_type(op.a.type), leading_dimension(op.a), beta, op.c.data,
-            data_type(op.c.type), leading_dimension(op.c),
-            op.precision == Precision::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+  const cublasOperation_t of_b = op.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N,
+                          of_a = op.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N;
+  const int m = narrow(op.c.width), n = narrow(op.c.rows), k = narrow(depth);
+  const int a_stride = leading_dimension(op.a), b_stride = leading_dimension(op.b), c_stride = leading_dimension(op.c);
+  const cudaDataType a_type = data_type(op.a.type), b_type = data_type(op.b.type), c_type = data_type(op.c.type);
+  const cublasComputeType_t compute =
+      op.precision == Precision::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+  check(op.count == 1
+            ? cublasGemmEx(stream.blas(), of_b, of_a, m, n, k, &factors->product, op.b.data, b_type, b_stride,
+                           op.a.data, a_type, a_stride, beta, op.c.data, c_type, c_stride, compute, CUBLAS_GEMM_DEFAULT)
+            : cublasGemmStridedBatchedEx(stream.blas(), of_b, of_a, m, n, k, &factors->product, op.b.data, b_type,
+                                         b_stride, op.b_pitch, op.a.data, a_type, a_stride, op.a_pitch, beta, op.c.data,
+                                         c_type, c_stride, op.c_pitch, narrow(op.count), compute, CUBLAS_GEMM_DEFAULT),
         "multiplying matrices");
 }
 

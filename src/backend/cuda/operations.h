@@ -20,6 +20,7 @@ void copy(std::span<const CopyOp> ops, CudaStream& stream);
 void gemm(const GemmOp& op, CudaStream& stream);
 /// `factors` is in device memory.
 void scaled_gemm(const GemmOp& op, const kernels::GemmFactors* factors, CudaStream& stream);
+void normalise(const NormOp& op, CudaStream& stream);
 void sum_columns(const ColumnSumOp& op, CudaStream& stream);
 void check_lengths(const CheckLengthsOp& op, CudaStream& stream);
 void write_integers(std::span<const std::int32_t> values, std::int32_t* to, CudaStream& stream);

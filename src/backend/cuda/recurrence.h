@@ -10,7 +10,8 @@ namespace elman::cuda {
 /// Fills `gpu.resident_clusters` from the occupancy API.
 void count_resident_clusters(int device, GpuModel& gpu);
 
-void pack_layer(const LayerPlan& plan, Pass pass, const LayerWeights& weights, std::vector<CopyOp>& copies);
+void pack_layer(const LayerPlan& plan, Pass pass, const LayerWeights& weights, std::vector<CopyOp>& copies,
+                CudaStream& stream);
 void layer_forward(const LayerPlan& plan, const LayerForwardOp& op, CudaStream& stream);
 void layer_backward(const LayerPlan& plan, const LayerBackwardOp& op, CudaStream& stream);
 

@@ -22,11 +22,13 @@ Candidate candidate_of(const GpuModel& gpu, const LayerShape& shape, Kernel kern
   constexpr Index kMostPositions = Index{1} << 28;
   const Kernel family = family_of(kernel);
   if (kernel == Kernel::plain_step) return plain_step_candidate(gpu, shape, inquiry);
-  if (!description_of(shape.cell).fast_kernels.has(family)) return {.refusal = "the cell does not have it"};
+  if (!description_of(shape.cell).has(kernel)) return {.refusal = "the cell does not have it"};
   if (!is_built(shape.cell, family)) return {.refusal = "ELMAN_KERNELS left it out of this build"};
   if (gpu.arch < 80) return {.refusal = "it needs sm_80 or later"};
   if (shape.precision == Precision::fp32) return {.refusal = "tensor cores have no exact fp32"};
   if (shape.projected) return {.refusal = "it does not project"};
+  if (shape.groups > 1 && (!is_persistent(kernel) || is_candidate(kernel))) return {.refusal = "it has no groups"};
+  if (family == Kernel::fused_step && shape.takes_gates) return {.refusal = "it takes no gate inputs"};
   if (kernel == Kernel::fused_step) return fused_step_candidate(gpu, shape, inquiry);
   if (family == Kernel::fused_step && !gpu.has_warpgroups) return {.refusal = "it needs sm_90a"};
   if (kernel == Kernel::multicast) return multicast_candidate(gpu, shape, inquiry);
@@ -68,7 +70,7 @@ double traffic_microseconds(const GpuModel& gpu, const LayerShape& shape, Pass p
   const Index run = shape.hidden * element_bytes(shape);
   const CellDescription& cell = description_of(shape.cell);
   const Index fed = shape.training && recalls_fed(shape) == (pass == Pass::backward) ? run : 0;
-  const Index row_bytes = fed + (pass == Pass::backward ? (1 + cell.preactivations()) * run + saved_row_bytes(shape)
+  const Index row_bytes = fed + (pass == Pass::backward ? (1 + cell.gradients()) * run + saved_row_bytes(shape)
                                  : shape.training       ? run + saved_row_bytes(shape)
                                                         : run);
   return transfer_microseconds(gpu, shape.rows * row_bytes);
@@ -84,7 +86,7 @@ bool joining_gradients_pays(const GpuModel& gpu, const LayerShape& shape) {
   // What a launch costs the host to queue, and the columns of one of cuBLAS's tiles.
   constexpr double kQueueMicroseconds = 2.5;
   constexpr Index kTileColumns = 128;
-  if (shape.projected) return false;
+  if (!shape.has_plain_products()) return false;
   const CellDescription& cell = description_of(shape.cell);
   const Index positions = shape.steps * shape.rows, bytes = element_bytes(shape);
   const auto traffic = [&](Index columns) { return transfer_microseconds(gpu, positions * columns * bytes); };
@@ -105,12 +107,12 @@ bool joining_gradients_pays(const GpuModel& gpu, const LayerShape& shape) {
 }
 
 LayerPlan blank_plan(const LayerShape& shape, Kernel kernel) {
-  const Index matrix_bytes = gate_count(shape.cell) * shape.hidden * shape.output * element_bytes(shape);
+  const Index matrix_bytes = gate_count(shape.cell) * shape.hidden * bundle_depth(shape) * element_bytes(shape);
   return {.shape = shape,
           .kernel = kernel,
           .fuses_input = family_of(kernel) == Kernel::fused_step,
           .backward_reads_y = false,
-          .packs_forward = false,
+          .packs_forward = is_persistent(kernel) && shape.depth() < bundle_depth(shape),
           .recalls_fed = recalls_fed(shape),
           .takes_callers_tensors = is_persistent(kernel),
           .packed_bytes = kernel == Kernel::plain_step ? 0 : matrix_bytes,

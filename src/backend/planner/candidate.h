@@ -47,6 +47,8 @@ inline bool allows_variant(const LayerShape& shape, int variant) {
 }
 inline double real(Index count) { return static_cast<double>(count); }
 inline int element_bytes(const LayerShape& shape) { return element_bytes(shape.precision); }
+/// The width of W as a team holds it.
+inline Index bundle_depth(const LayerShape& shape) { return greater<Index>(shape.depth(), kLeastBundleUnits); }
 inline double microseconds_of(const GpuModel& gpu, double cycles) { return cycles / (1e3 * gpu.clock_ghz); }
 
 /// What one unit's cell in one row costs a step kernel.

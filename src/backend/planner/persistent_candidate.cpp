@@ -56,23 +56,31 @@ class Search {
         inquiry_(inquiry),
         kernel_(kernel),
         team_(family_of(kernel)),
-        bands_(static_cast<int>(shape.hidden / kBandUnits)) {}
+        units_(bundle_depth(shape)),
+        bundles_(shape.hidden / units_),
+        bands_(static_cast<int>(units_ / kBandUnits)) {}
 
   Candidate run() {
+    // A kernel finds its weights by offsets of 32 bits.
+    if (bundles_ > 1 && bundles_ * matrix_bytes() > std::numeric_limits<int>::max())
+      return {.refusal = "W is too large"};
     for (int variant = 0; variant < kTileVariants; ++variant) {
-      if (!allows_variant(shape_, variant) || !has_variant(kernel_, variant)) continue;
+      if (!allows_variant(shape_, variant) || !has_variant(kernel_, variant, cell_)) continue;
+      if (has_narrow_groups() && !keeps_groups_apart(kernel_, variant, cell_)) continue;
       const RegisterTile tile = register_tile(kernel_, variant, cell_, Pass::forward);
       const int most_bands = lesser(bands_, tile.threads / 32 * (team_ == Kernel::block ? tile.bands : 1));
       for (int bands = team_ == Kernel::block ? bands_ : tile.bands; bands <= most_bands; bands += tile.bands) {
         if (team_ == Kernel::cluster && bands == bands_ && bands > tile.bands) break;  // See kSmallestCluster.
         for (int rows = 1; rows <= lesser<Index>(most_quads(tile, bands) * kQuadRows, shape_.rows); ++rows) {
           for (const bool fuses_input : {false, true})
-            consider_copies({variant, ceil_div(bands_, bands), bands, rows, fuses_input});
+            consider_copies({variant, ceil_div(bands_, bands), bands, rows, fuses_input, kBandUnits * bands_});
         }
       }
     }
-    if (!best_.plan && shape_.fuses_input.value_or(false) && !can_fuse_input(kernel_, 0)) {
+    if (!best_.plan && shape_.fuses_input.value_or(false) && !may_fuse_input(0)) {
       best_.refusal = "it does not multiply by U";
+    } else if (!best_.plan && has_narrow_groups()) {
+      best_.refusal = "groups this narrow need the small tile of `block`";
     } else if (!best_.plan) {
       best_.refusal = fmt::format("W ({}) is more than {} can hold", describe_bytes(matrix_bytes()),
                                   team_ == Kernel::block     ? "one block"
@@ -83,11 +91,21 @@ class Search {
   }
 
  private:
-  Index matrix_bytes() const { return cell_.gates * shape_.hidden * shape_.hidden * element_bytes(shape_); }
+  Index matrix_bytes() const { return cell_.gates * units_ * units_ * element_bytes(shape_); }
+
+  /// Keeping them apart takes the registers that a second quad of rows, or U, would have.
+  bool has_narrow_groups() const { return shape_.depth() < units_; }
+
+  bool may_fuse_input(int variant) const {
+    const Index bytes = cell_.gates * shape_.hidden * shape_.input * element_bytes(shape_);
+    return can_fuse_input(kernel_, variant, cell_) && shape_.may_fuse_input() && !has_narrow_groups() &&
+           bytes <= std::numeric_limits<int>::max();
+  }
 
   int most_quads(const RegisterTile& tile, int bands) const {
+    if (has_narrow_groups()) return 1;
     if (kernel_ == Kernel::direct) return cell_.gates > 1 ? 2 : 1;
-    return team_ == Kernel::block ? 2 : tile.threads / 32 / bands;
+    return team_ == Kernel::block ? block_quads(cell_) : tile.threads / 32 / bands;
   }
 
   bool is_asked_for(const PersistentGeometry& geometry) const {
@@ -102,8 +120,7 @@ class Search {
   }
 
   bool allows_input_form(const PersistentGeometry& geometry) const {
-    if (geometry.fuses_input && (!can_fuse_input(kernel_, geometry.variant) || shape_.input > gpu_.shared_bytes))
-      return false;
+    if (geometry.fuses_input && (!may_fuse_input(geometry.variant) || shape_.input > gpu_.shared_bytes)) return false;
     if (shape_.fuses_input) return *shape_.fuses_input == geometry.fuses_input;
     // With U, a `block` runs the cells of two quads whatever its tile has.
     return !geometry.fuses_input || team_ != Kernel::block || geometry.tile_rows > kQuadRows;
@@ -147,6 +164,7 @@ class Search {
     const bool has_partials = !alone && (kernel_ != Kernel::direct || scattering);
     block.partials_bytes =
         has_partials ? block.item_warps * unit_sums(cell_, pass, geometry.fuses_input) * kPartialBytes : 0;
+    if (cell_.normalises) block.partials_bytes = kNormBytes;
     if (geometry.copies > 2 && Index{geometry.copies} * block.operand_bytes > kMostCopiedOperandBytes) return {};
 
     block.operand_at = team_ == Kernel::cluster ? 128 : 0;
@@ -207,15 +225,16 @@ class Search {
     }
     if (inquiry_.all) inquiry_.all->push_back(division_of(geometry, passes));
     const Index resident = resident_teams(geometry), tiles = ceil_div(shape_.rows, geometry.tile_rows);
-    const Index side_by_side = shape_.side_by_side;
+    const Index side_by_side = shape_.side_by_side, for_bundle = resident / bundles_;
     if (team_ != Kernel::grid) {
-      geometry.teams = lesser(tiles, resident);
-      weigh(geometry, passes, lesser(tiles * side_by_side, resident), ceil_div(tiles * side_by_side, resident));
+      const Index all_tiles = tiles * bundles_ * side_by_side;
+      geometry.teams = lesser(tiles, greater(for_bundle, Index{1}));
+      weigh(geometry, passes, lesser(all_tiles, resident), ceil_div(all_tiles, resident));
       return;
     }
-    for (Index at_once = 1; at_once <= lesser(side_by_side, resident); ++at_once) {
-      geometry.teams = lesser(tiles, resident / at_once);
-      weigh(geometry, passes, geometry.teams * at_once,
+    for (Index at_once = 1; at_once <= lesser(side_by_side, for_bundle); ++at_once) {
+      geometry.teams = lesser(tiles, for_bundle / at_once);
+      weigh(geometry, passes, geometry.teams * bundles_ * at_once,
             ceil_div(tiles, geometry.teams) * ceil_div(side_by_side, at_once));
     }
   }
@@ -248,21 +267,21 @@ class Search {
   }
 
   LayerPlan describe(const PersistentGeometry& geometry, double start, double step) const {
-    const Index tiles = ceil_div(shape_.rows, geometry.tile_rows);
+    const Index tiles = ceil_div(shape_.rows, geometry.tile_rows), teams = bundles_ * geometry.teams;
     const BlockLayout& forward = geometry.layout(Pass::forward);
     LayerPlan plan = blank_plan(shape_, kernel_);
     plan.summary = fmt::format("{}: {} x {} blocks of {} threads, tiles of {} rows, W in registers{}{}{}",
-                               name_of(kernel_), geometry.teams, geometry.team_blocks, 32 * forward.warps,
-                               geometry.tile_rows, forward.shared_spans > 0 ? " and shared memory" : "",
+                               name_of(kernel_), teams, geometry.team_blocks, 32 * forward.warps, geometry.tile_rows,
+                               forward.shared_spans > 0 ? " and shared memory" : "",
                                geometry.fuses_input ? ", U in shared memory" : "",
                                geometry.copies > 1 ? fmt::format(", {} copies of the operand", geometry.copies) : "");
     plan.fuses_input = geometry.fuses_input;
     if (team_ == Kernel::grid) {
       const int operand_bytes = greater(forward.operand_bytes, geometry.layout(Pass::backward).operand_bytes);
-      plan.scratch_bytes = geometry.teams * (kCounterBytes + Index{geometry.copies} * kGridBuffers * operand_bytes);
+      plan.scratch_bytes = teams * (kCounterBytes + Index{geometry.copies} * kGridBuffers * operand_bytes);
     }
-    plan.multiprocessors = static_cast<int>(lesser<Index>(geometry.teams * geometry.team_blocks, gpu_.multiprocessors));
-    const Index threads = Index{32} * geometry.teams * geometry.team_blocks * forward.warps;
+    plan.multiprocessors = static_cast<int>(lesser<Index>(teams * geometry.team_blocks, gpu_.multiprocessors));
+    const Index threads = Index{32} * teams * geometry.team_blocks * forward.warps;
     plan.most_copied_bytes = threads <= kMostCopyingThreads ? kCopiedBytesPerThread * threads : 0;
     plan.start_microseconds = start;
     plan.step_microseconds = step * real(ceil_div(tiles, geometry.teams));
@@ -275,6 +294,7 @@ class Search {
   const CellDescription& cell_;
   const Inquiry& inquiry_;
   Kernel kernel_, team_;
+  Index units_, bundles_;  ///< A team has one of so many bundles, of so many units.
   int bands_;
   Candidate best_;
   double best_score_ = std::numeric_limits<double>::infinity();

@@ -49,8 +49,7 @@ double input_cycles(const GpuModel& gpu, const Prices& prices, const LayerShape&
 int multiplying_sets(Kernel kernel, const LayerShape& shape, const PersistentGeometry& geometry, Pass pass) {
   const CellDescription& cell = description_of(shape.cell);
   if (has_cell_warps(kernel, cell, pass)) return geometry.block_bands * kBandUnits / kCellWarpUnits;
-  const int bands =
-      scatters(family_of(kernel), cell, pass) ? static_cast<int>(shape.hidden / kBandUnits) : geometry.block_bands;
+  const int bands = scatters(family_of(kernel), cell, pass) ? geometry.team_units / kBandUnits : geometry.block_bands;
   return ceil_div(bands, register_tile(kernel, geometry.variant, cell, pass).bands);
 }
 
@@ -77,7 +76,7 @@ StepCycles persistent_step_cycles(const GpuModel& gpu, const Prices& prices, con
                                 block.shared_spans * span_products * price.shared_half);
   const double trips = team == Kernel::grid ? ceil_div(spans, spans_in_flight(team, tile)) : 0;
   const Index travelling = team == Kernel::grid ? Index{readers} * block.depth_spans * kSpanBytes
-                                                : shape.hidden * (scattering ? 4 : element_bytes(shape));
+                                                : Index{geometry.team_units} * (scattering ? 4 : element_bytes(shape));
 
   const double besides_products = items * (gated ? price.gated_item : price.plain_item) +
                                   geometry.tile_rows * geometry.block_bands * (gated ? 4 : 1.5) * price.row_access +

@@ -84,13 +84,14 @@ std::vector<PassWay<StepPass>> fused_ways(const GpuModel& gpu, const Prices& pri
 
 double plain_microseconds(const GpuModel& gpu, const Prices& prices, const LayerShape& shape, Pass pass, int copies) {
   const Index gates = gate_count(shape.cell);
-  const Index weights = (gates + (shape.projected ? 1 : 0)) * shape.hidden * shape.output;
+  const Index weights = (gates + (shape.projected ? 1 : 0)) * shape.hidden * shape.depth();
   // cuBLAS streams weights at the memory's full rate.
   const double streaming = real(weights * element_bytes(shape)) / (1e3 * gpu.memory_bytes_per_ns);
   const double product = greater(library_microseconds(gpu, shape.precision, shape.rows * weights), streaming);
   const Index sums_bytes = 4 * shape.rows * (pass == Pass::forward ? gates : 1) * shape.hidden;
-  const bool in_two_runs = pass == Pass::backward && description_of(shape.cell).recurrent_runs()[1].gates > 0;
-  const int products = 1 + (in_two_runs ? 1 : 0) + (shape.projected ? 1 : 0);
+  const bool in_two_runs = pass == Pass::backward && description_of(shape.cell).product_runs()[1].gates > 0;
+  const int products =
+      shape.groups > 1 ? gate_count(shape.cell) : 1 + (in_two_runs ? 1 : 0) + (shape.projected ? 1 : 0);
   const int launches = products + (shape.projected ? 2 : 1);
   return launches * kLaunchMicroseconds + products * prices.library_microseconds +
          copies * (product + transfer_microseconds(gpu, sums_bytes) + traffic_microseconds(gpu, shape, pass));

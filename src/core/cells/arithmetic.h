@@ -6,6 +6,7 @@
 // vector of units on the CPU. They have +, - and *. The time loops do all loading, storing and masking, and call:
 //
 //   forward(preactivations, state, saved)      Takes the state one step on, and fills in what backward needs.
+//                                              A cell that clips gets the limit as a fourth argument.
 //   finish(state)                              Optional: the true h, if forward leaves only part of it. The CPU runs
 //                                              this in a loop of its own, which keeps it busier than one long chain.
 //   slopes(known)                              All of the derivative that does not depend on the gradient, so that a
@@ -15,6 +16,7 @@
 //   backward(slopes, d_state, d_preactivations)  Takes the state's gradient one step back, less what flows through W.
 //
 // Unless the cell carries h, forward must not read state[kH], and backward need not write d_state[kH].
+// A cell that normalises has the functions of normalised.h instead.
 //
 // Each backend's Math has these functions, besides the two behind `activate` and `restore` below:
 //
@@ -22,6 +24,9 @@
 //   tanh(x), tanh_with_slope(x)                For a tanh that is not saved. The second gives a Restored.
 //   rectify(x)                                 max(x, 0), which keeps a NaN.
 //   unless_shut(gate, value)                   Zero where gate <= 0, and otherwise value.
+//   where_negative(test, a, b)                 a where test < 0, and otherwise b.
+//   magnitude(x), with_sign_of(size, sign)     The size must not be negative. A zero has a sign too.
+//   exp(x), reciprocal(x)                      x must be at most 88 for the first.
 
 #include <cstdint>
 
@@ -29,8 +34,10 @@
 
 #ifdef __CUDACC__
 #define ELMAN_CELL __device__ __forceinline__
+#define ELMAN_EACH _Pragma("unroll")
 #else
 #define ELMAN_CELL __attribute__((always_inline)) inline
+#define ELMAN_EACH _Pragma("GCC unroll 24")
 #endif
 
 namespace elman::cells {
@@ -101,7 +108,8 @@ struct Compiled {
   static constexpr int kGates = kDescription.gates, kSplitGates = kDescription.split_gates;
   static constexpr int kJoinedGates = kGates - kSplitGates, kSums = kGates + kSplitGates;
   static constexpr int kUnitParameters = kDescription.unit_parameters, kPreactivations = kSums + kUnitParameters;
-  static constexpr int kStates = kDescription.state_count();
+  static constexpr int kStates = kDescription.state_count(), kGradients = kDescription.gradients();
+  static constexpr bool kNormalises = kDescription.normalises;
   static constexpr int kSaved = kDescription.saved + kDescription.saved_finely;
   static constexpr bool kCarriesH = kDescription.carries_h, kRecallsH = kDescription.recalls_h;
   static constexpr bool kFinishesApart = requires { Arithmetic::finish; };
@@ -117,9 +125,27 @@ struct Compiled {
   /// As CellDescription::preactivation_of_recurrent.
   static ELMAN_CELL int preactivation_of_recurrent(int gate) { return gate < kJoinedGates ? gate : gate + kSplitGates; }
 
+  /// Among the gradients that backward gives, the one that a gate of W multiplies.
+  static ELMAN_CELL int gradient_of_product(int gate) {
+    return kNormalises ? kPreactivations + gate : preactivation_of_recurrent(gate);
+  }
+  /// Whether a time loop gives that gradient. Those of the gains of U x are the engine's to find.
+  static ELMAN_CELL bool gives_gradient(int which) { return !kNormalises || which < kSums || which >= kSums + kGates; }
+
+  /// The step without `finish`.
+  static ELMAN_CELL void begin(const Real (&preactivations)[kPreactivations], Real (&state)[kStates], Saved& saved,
+                               [[maybe_unused]] float clip) {
+    if constexpr (kDescription.clips) {
+      Arithmetic::forward(preactivations, state, saved, Math::constant(clip));
+    } else {
+      Arithmetic::forward(preactivations, state, saved);
+    }
+  }
+
   /// The whole step, with `finish` if the cell has one.
-  static ELMAN_CELL void forward(const Real (&preactivations)[kPreactivations], State& state, Saved& saved) {
-    Arithmetic::forward(preactivations, state.of, saved);
+  static ELMAN_CELL void forward(const Real (&preactivations)[kPreactivations], State& state, Saved& saved,
+                                 float clip) {
+    begin(preactivations, state.of, saved, clip);
     if constexpr (kFinishesApart) state.of[kH] = Arithmetic::finish(state.of);
   }
 

@@ -46,12 +46,19 @@ struct Lstm {
     /// Forward has left the output gate in h's place.
     static ELMAN_CELL Real finish(const Real (&state)[2]) { return state[kH] * Math::tanh(state[kC]); }
 
-    static ELMAN_CELL Slopes slopes(const Real (&saved)[5]) {
+    struct Itself {
+      ELMAN_CELL const Real& operator()(const Real& c) const { return c; }
+    };
+
+    /// `squashed_from(c)` is what went through the output's tanh, which the LSTM's other forms change.
+    template <class Argument = Itself>
+    static ELMAN_CELL Slopes slopes(const Real (&saved)[5], const Argument& squashed_from = {}) {
       const auto input = restore<Math, Curve::sigmoid>(saved[0]), forget = restore<Math, Curve::sigmoid>(saved[1]);
       const auto output = restore<Math, Curve::sigmoid>(saved[3]);
       const auto candidate = restore<Math, Curve::tanh>(saved[2]);
       const Real& last_c = saved[4];
-      const auto squashed = Math::tanh_with_slope(Math::mul_add(forget.value, last_c, input.value * candidate.value));
+      const auto squashed =
+          Math::tanh_with_slope(squashed_from(Math::mul_add(forget.value, last_c, input.value * candidate.value)));
       return {.input = candidate.value * input.slope,
               .forget = last_c * forget.slope,
               .candidate = input.value * candidate.slope,
@@ -64,11 +71,15 @@ struct Lstm {
     static ELMAN_CELL Real recall_h(const Slopes& slopes) { return slopes.h; }
 
     static ELMAN_CELL void backward(const Slopes& by, Real (&d_state)[2], Real (&d_a)[4]) {
-      const Real d_c = Math::mul_add(d_state[kH], by.c, d_state[kC]);
+      d_a[3] = d_state[kH] * by.output;
+      backward_from_c(by, Math::mul_add(d_state[kH], by.c, d_state[kC]), d_state, d_a);
+    }
+
+    /// All but the output gate, from the new c's whole gradient.
+    static ELMAN_CELL void backward_from_c(const Slopes& by, const Real& d_c, Real (&d_state)[2], Real (&d_a)[4]) {
       d_a[0] = d_c * by.input;
       d_a[1] = d_c * by.forget;
       d_a[2] = d_c * by.candidate;
-      d_a[3] = d_state[kH] * by.output;
       d_state[kC] = d_c * by.last_c;
     }
   };

@@ -5,17 +5,12 @@
 // T steps, B rows, L layers, D directions, G gates; widths I, H and, for the outputs, R.
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
-#include "verify/reference/array.h"
-#include "verify/reference/cells.h"
+#include "verify/reference/step.h"
 
 namespace elman::reference {
-
-/// One direction of one layer in PyTorch's shapes, or its gradients. All but the first two are optional.
-struct SublayerWeights {
-  Array weight_ih, weight_hh, bias_ih, bias_hh, weight_hr, unit_parameters;
-};
 
 /// h is [L D, B, R], and the cell's other states are [L D, B, H]. An absent input counts as zero.
 using State = std::array<Array, std::tuple_size_v<UnitState>>;
@@ -37,6 +32,9 @@ struct StackInput {
   /// Dropout's factors on the outputs of each layer but the last, [T, B, D R]; or empty.
   std::vector<Array> output_masks;
   Array recurrent_masks;  ///< [L D, B, R], optional: factors on the state where it meets W.
+  /// So many recurrences side by side, each with an equal run of every weight's rows and of the states' columns.
+  Index groups = 1;
+  double cell_clip = 0;  ///< Zero is no limit.
 };
 
 struct StackGradients {
@@ -59,14 +57,15 @@ class Stack {
   const State& step_states() const { return step_states_; }
 
   /// Absent gradients count as zero. ReLU units near zero flip under rounding, so `outputs_under_test`, if given, takes
-  /// the place of outputs() in deciding which of them were on.
+  /// the place of outputs() in deciding which of them were on. Likewise `c_under_test` stands for every step's c, in
+  /// deciding where that was clipped.
   StackGradients backward(const Array& d_y, const State& d_final, const std::vector<Array>& outputs_under_test = {},
-                          const State& d_step_states = {}) const;
+                          const State& d_step_states = {}, const Array& c_under_test = {}) const;
 
  private:
-  /// One direction of one layer on one row.
+  /// One group of one direction of one layer, on one row.
   struct Track {
-    Index layer = 0, direction = 0, row = 0;
+    Index layer = 0, direction = 0, row = 0, group = 0;
     Index sublayer = 0;      ///< layer * D + direction
     Index stepwise_row = 0;  ///< sublayer * B + row
   };
@@ -75,24 +74,36 @@ class Stack {
   struct Step {
     Index time = 0;
     bool starts_segment = false;
-    Vector x, fed;  ///< What U and W multiplied.
-    std::vector<UnitInput> units;
-    Vector unprojected;
+    std::shared_ptr<const GroupStep> taken;
   };
 
-  Track track(Index layer, Index direction, Index row) const;
+  /// Calls `visit(track)` for each of a layer's.
+  template <class Visit>
+  void each_track(Index layer, const Visit& visit) const;
+  /// The track's own part of a row that has all the groups.
+  template <class Values>
+  Values of_group(const Track& track, Values values) const;
+  /// Its part of a row of the layer's outputs, and of its input, or of their gradients.
+  template <class Values>
+  Values of_output(const Track& track, Values values) const;
+  template <class Values>
+  Values of_input(const Track& track, Values values) const;
+  States states_of(const Track& track, State& state) const;
+  void add_step(const Track& track, const State& stepwise, Index time, const States& states) const;
+  Vector dropped(const Track& track, Vector h) const;
   std::vector<Step> plan_steps(const Track& track) const;
   Vector layer_input(const Track& track, Index time) const;
   void forward_track(const Track& track);
-  void backward_track(const Track& track, const Array& output, const Array& d_output, const State& d_step_states,
-                      Array& d_input, StackGradients& gradients) const;
+  struct Backward;
+  void backward_track(const Track& track, Backward& pass) const;
 
   StackInput input_;
   const Equations* equations_;
   Index layers_, width_, hidden_;
+  std::vector<SublayerWeights> group_weights_;  ///< At sublayer * N + group.
   std::vector<Array> outputs_;
   State final_, step_states_;
-  std::vector<std::vector<Step>> steps_;  ///< At sublayer * B + row, in the order in which they ran.
+  std::vector<std::vector<Step>> steps_;  ///< At stepwise_row * N + group, in the order in which they ran.
 };
 
 }  // namespace elman::reference

@@ -53,7 +53,7 @@ void on_each_instruction_set(const std::function<void()>& test) {
 TEST(FixedStack, EveryInstructionSetRunsEveryCellAndTileShape) {
   on_each_instruction_set([] {
     Index turn = 0;
-    for (const Cell cell : kCells) {
+    for (const Cell cell : named_cells()) {
       for (const Index hidden : {1, 18, 67}) {
         // The first layer's U stays in fp32 for the narrow inputs, and has 8 bits for the wide one.
         StackCase tested = case_of(cell, std::array{1, 70, 23, 70}.at(turn % 4), hidden, 4, 1 + turn % 8);

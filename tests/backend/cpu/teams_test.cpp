@@ -10,8 +10,8 @@
 #include "backend/cpu/open.h"
 #include "backend/cpu/scripted_governor.h"
 #include "backend/cpu/threads.h"
-#include "core/cell_list.h"
 #include "engine/plan.h"
+#include "support/cells.h"
 #include "verify/stack_runner.h"
 
 namespace elman::cpu {
@@ -79,7 +79,7 @@ TEST(Teams, GetTheScratchThatABudgetLeaves) {
 }
 
 TEST(Teams, OfAnySizeGiveTheSameBits) {
-  for (const Cell cell : kCells) {
+  for (const Cell cell : test::cells_without_norms()) {
     StackCase in_place = case_of(cell, 600, 12, 2);
     in_place.description.projection = 0;
     in_place.description.backward_takes_weights = in_place.description.fp32_weights = true;
@@ -127,7 +127,7 @@ TEST(Teams, OfAnySizeGiveTheSameProducts) {
 }
 
 TEST(Teams, ThatBreakUpGiveTheSameBits) {
-  for (const Cell cell : kCells) {
+  for (const Cell cell : test::cells_without_norms()) {
     for (const StackCase& tested : {case_of(cell, 600, 5, 1), case_of(cell, 600, 5, 3)}) {
       const check::Results whole = run_under(whole_teams, tested);
       for (int meeting = 0; meeting < 4; ++meeting) {

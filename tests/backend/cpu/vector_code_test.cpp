@@ -9,7 +9,7 @@
 #include "backend/cpu/instruction_sets.h"
 #include "backend/cpu/open.h"
 #include "backend/cpu/row_kernels.h"
-#include "core/cell_list.h"
+#include "support/cells.h"
 #include "verify/loss_case.h"
 #include "verify/stack_case.h"
 
@@ -163,10 +163,27 @@ TEST(InstructionSets, EndWithPortableCode) {
   EXPECT_TRUE(instruction_sets().back() == "portable" || instruction_sets().back().starts_with("N"));
 }
 
+TEST(Threads, ShareOutGroups) {
+  Cpu cpu(3);
+  for (const Cell cell : {Cell::gru, form_of(Cell::lstm, true, false)}) {
+    for (const auto& [groups, units, batch] : {std::tuple{2, 70, 53}, {7, 90, 1}, {45, 8, 3}}) {
+      const StackCase tested{
+          .description = {.cell = cell, .input = 19, .hidden = Index{groups} * units, .groups = groups},
+          .steps = 24,
+          .batch = batch,
+          .resets = true};
+      EXPECT_NE(Stack(cpu.backend(), tested.planned()).layers().front().summary.find("own groups"), std::string::npos)
+          << describe(tested);
+      cpu.expect_right(tested);
+    }
+  }
+}
+
 TEST(Threads, ShareOutRowsOrUnits) {
   Cpu cpu(3);
   for (const Cell cell : kCells) {
     for (const auto& [batch, hidden, division] : {std::tuple{53, 70, "own rows"}, std::tuple{1, 600, "own units"}}) {
+      if (batch == 1 && description_of(cell).normalises) continue;
       const StackCase tested{.description = {.cell = cell,
                                              .input = 19,
                                              .hidden = hidden,
@@ -189,7 +206,7 @@ TEST(Threads, ShareOutRowsOrUnits) {
 
 TEST(TimeLoop, LeavesALargeUUnpackedForFewRows) {
   Cpu cpu(2);
-  for (const Cell cell : kCells) {
+  for (const Cell cell : test::cells_without_norms()) {
     for (const Index steps : {19, 43}) {
       const StackCase tested{
           .description = {.cell = cell, .input = 3300 / gate_count(cell), .hidden = 75, .bidirectional = true},

@@ -7,11 +7,11 @@
 #include <random>
 
 #include "backend/planner/divisions.h"
-#include "core/cell_list.h"
 #include "core/gpu_kernels.h"
 #include "elman/error.h"
 #include "recurrent/persistent_geometry.h"
 #include "recurrent/warpgroup_geometry.h"
+#include "support/cells.h"
 
 namespace elman {
 namespace {
@@ -43,7 +43,7 @@ std::string refusal(std::string_view gpu, const LayerShape& shape) {
 }
 
 TEST(LayerPlanner, EveryWidthUpToThePromisedOnesStaysPersistentOnAnH100) {
-  for (const Cell cell : kCells) {
+  for (const Cell cell : test::full_cells()) {
     const bool gated = gate_count(cell) > 1;
     for (const auto& [kernel, widest] : {std::pair<Kernel, Index>{Kernel::block, gated ? 128 : 256},
                                          {Kernel::cluster, gated ? 768 : 1024},
@@ -80,7 +80,7 @@ TEST(LayerPlanner, InputTermsStayOnChipAtLargeBatchesAndNarrowInputs) {
     shape.input = input;
     return plan_layers(known_gpu("h100"), shape).front().fuses_input;
   };
-  for (const Cell cell : kCells) {
+  for (const Cell cell : test::full_cells()) {
     for (const Index hidden : {64, 128, 512, 1024}) {
       EXPECT_TRUE(fuses(cell, hidden, hidden, 4096, Kernel::automatic)) << name_of(cell) << hidden;
     }

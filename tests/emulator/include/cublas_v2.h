@@ -33,3 +33,10 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t a_operation
                             int n, int k, const void* alpha, const void* a, cudaDataType a_type, int a_stride,
                             const void* b, cudaDataType b_type, int b_stride, const void* beta, void* c,
                             cudaDataType c_type, int c_stride, cublasComputeType_t compute, cublasGemmAlgo_t algorithm);
+cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation_t a_operation,
+                                          cublasOperation_t b_operation, int m, int n, int k, const void* alpha,
+                                          const void* a, cudaDataType a_type, int a_stride, std::int64_t a_pitch,
+                                          const void* b, cudaDataType b_type, int b_stride, std::int64_t b_pitch,
+                                          const void* beta, void* c, cudaDataType c_type, int c_stride,
+                                          std::int64_t c_pitch, int count, cublasComputeType_t compute,
+                                          cublasGemmAlgo_t algorithm);

@@ -88,6 +88,7 @@ float round_to_tf32(float value) noexcept;
 float fast_tanh(float value) noexcept;
 float fast_exp2(float value) noexcept;
 float fast_log2(float value) noexcept;
+float fast_inverse_root(float value) noexcept;
 float fast_reciprocal(float value) noexcept;
 
 /// It may lie outside every allocation, as long as it is not used.

@@ -33,6 +33,7 @@ ELMAN_KERNEL(1, 1) convert_one(ELMAN_PARAMETER Transfer<float, Converted> p) {
   result.tanh = ptx::fast_tanh(value);
   result.exp2 = ptx::fast_exp2(value);
   result.log2 = ptx::fast_log2(value);
+  result.inverse_root = ptx::fast_inverse_root(value);
   result.reciprocal = ptx::fast_reciprocal(value);
 }
 

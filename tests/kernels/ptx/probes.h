@@ -15,7 +15,7 @@ using Word = std::uint32_t;
 struct Converted {
   Word bf16_pair, f16_pair;  ///< The value in the low half and its negation in the high half.
   float from_f16_low, from_f16_high;
-  float tf32, tanh, exp2, log2, reciprocal;
+  float tf32, tanh, exp2, log2, inverse_root, reciprocal;
 };
 void convert(const float* values, Converted* results, int count, cuda::CudaStream& stream);
 

@@ -149,6 +149,7 @@ TEST_F(Ptx, ConversionsRoundAsDocumented) {
     }
     if (value > 0x1p-126 && std::isfinite(value)) {
       ASSERT_NEAR(result.log2, std::log2(value), 0x1p-21 * std::max(std::abs(std::log2(value)), 1.0));
+      ASSERT_NEAR(result.inverse_root * std::sqrt(double{value}), 1, 0x1p-22);
     }
     if (std::abs(value) > 0x1p126) {
       ASSERT_EQ(result.reciprocal, 0);

@@ -16,12 +16,13 @@ namespace {
 using test::expect_gradient;
 using test::random_array;
 
-constexpr Index kSteps = 5, kRows = 3, kInput = 2, kHidden = 3;
+constexpr Index kSteps = 5, kRows = 3, kInput = 2, kGroupUnits = 3;
 
 struct Variant {
   std::string name;
   Cell cell;
-  Index projection = 0;
+  Index projection = 0, groups = 1;
+  bool gate_inputs = false;
 };
 
 std::vector<Variant> variants() {
@@ -30,6 +31,7 @@ std::vector<Variant> variants() {
     const std::string name(name_of(cell));
     all.push_back({name, cell});
     if (description_of(cell).can_project) all.push_back({"projected_" + name, cell, 2});
+    all.push_back({"grouped_" + name, cell, 0, 2});
   }
   return all;
 }
@@ -40,20 +42,31 @@ Array random_mask(SeededRandom& random, Index steps, Index rows, Index width) {
   return mask;
 }
 
+void keep_positive(const Equations& cell, State& state) {
+  if (!cell.positive_state) return;
+  for (double& value : state.at(*cell.positive_state).values) value += 2;
+}
+
 StackInput random_stack(SeededRandom& random, const Variant& variant, Index layers, int directions, bool bias) {
   const Equations& cell = equations_of(variant.cell);
-  const Index output = variant.projection > 0 ? variant.projection : kHidden, gate_rows = cell.gates * kHidden;
-  const Index sublayers = layers * directions;
-  StackInput input{.cell = variant.cell, .directions = directions, .x = random_array(random, kSteps, kRows, kInput)};
+  const Index hidden = variant.groups * kGroupUnits, sublayers = layers * directions;
+  const Index output = variant.projection > 0 ? variant.projection : hidden, gate_rows = cell.gates * hidden;
+  StackInput input{.cell = variant.cell,
+                   .directions = directions,
+                   .x = random_array(random, kSteps, kRows, variant.gate_inputs ? directions * gate_rows : kInput),
+                   .groups = variant.groups,
+                   .cell_clip = cell.clips ? 0.6 : 0};
   for (std::size_t which = 0; which < cell.states.size(); ++which) {
-    input.initial.at(which) = random_array(random, sublayers, kRows, which == 0 ? output : kHidden);
+    input.initial.at(which) = random_array(random, sublayers, kRows, which == 0 ? output : hidden);
   }
+  keep_positive(cell, input.initial);
   for (Index sublayer = 0; sublayer < sublayers; ++sublayer) {
+    const Index input_rows = variant.gate_inputs && sublayer < directions ? 0 : gate_rows;
     input.weights.push_back(
-        {random_array(random, 1, gate_rows, sublayer < directions ? kInput : directions * output),
-         random_array(random, 1, gate_rows, output), random_array(random, 1, 1, bias ? gate_rows : 0),
-         random_array(random, 1, 1, bias ? gate_rows : 0), random_array(random, 1, variant.projection, kHidden),
-         random_array(random, 1, 1, cell.unit_parameters() * kHidden)});
+        {random_array(random, 1, input_rows, sublayer < directions ? kInput : directions * output),
+         random_array(random, 1, gate_rows, output / variant.groups), random_array(random, 1, 1, bias ? input_rows : 0),
+         random_array(random, 1, 1, bias ? gate_rows : 0), random_array(random, 1, variant.projection, hidden),
+         random_array(random, 1, 1, cell.unit_parameters() * hidden)});
   }
   return input;
 }
@@ -62,6 +75,7 @@ void draw_reset_states(SeededRandom& random, StackInput& input) {
   std::ranges::transform(input.initial, input.reset_states.begin(), [&](const Array& initial) {
     return random_array(random, kSteps, initial.steps * kRows, initial.width);
   });
+  keep_positive(equations_of(input.cell), input.reset_states);
 }
 
 double dot(const Array& a, const Array& b) {
@@ -111,6 +125,12 @@ TEST_P(ReferenceStack, OneLayerMatchesFiniteDifferences) {
   for (const bool bias : {true, false}) expect_all_gradients(random_, random_stack(random_, GetParam(), 1, 1, bias));
 }
 
+TEST_P(ReferenceStack, GateInputsMatchFiniteDifferences) {
+  Variant variant = GetParam();
+  variant.gate_inputs = true;
+  expect_all_gradients(random_, random_stack(random_, variant, 1, 2, true));
+}
+
 TEST_P(ReferenceStack, EveryOptionTogetherMatchesFiniteDifferences) {
   StackInput input = random_stack(random_, GetParam(), 3, 2, true);
   const Index output = input.initial[0].width;
@@ -148,7 +168,12 @@ TEST_P(ReferenceStack, ASegmentStartsFromTheStateOfTheStepThatItEnters) {
     const auto begin = array.values.begin() + kStep * array.rows * array.width;
     return Array{steps, array.rows / steps, array.width, Vector(begin, begin + array.rows * array.width)};
   };
-  StackInput alone{.cell = whole.cell, .directions = 2, .weights = whole.weights, .x = of_step(whole.x, 1)};
+  StackInput alone{.cell = whole.cell,
+                   .directions = 2,
+                   .weights = whole.weights,
+                   .x = of_step(whole.x, 1),
+                   .groups = whole.groups,
+                   .cell_clip = whole.cell_clip};
   std::ranges::transform(whole.reset_states, alone.initial.begin(),
                          [&](const Array& each) { return of_step(each, 2); });
   const Stack step(alone);
@@ -204,6 +229,28 @@ TEST(ReferenceCells, FollowPyTorchsGateOrderAndResetAfterTheProduct) {
 TEST(ReferenceCells, ALeakyUnitMovesByItsRateTowardsTheTanh) {
   const UnitInput unit{.from_input = {0.3}, .from_state = {0.4}, .last = {0.5}, .parameters = {-std::log(3.0)}};
   EXPECT_NEAR(equations_of(Cell::leaky).forward(unit)[0], 0.5 + 0.25 * (std::tanh(0.7) - 0.5), 1e-15);
+}
+
+TEST(ReferenceCells, TheSlstmHoldsItsUnscaledSumsDividedByExpM) {
+  const auto sigmoid = [](double x) { return 1 / (1 + std::exp(-x)); };
+  UnitState state{};
+  double c = 0, n = 0;
+  for (const double input : {-3.0, 2.0, -1.0, 0.5}) {
+    state = equations_of(Cell::slstm).forward({.from_input = {input, 0.7, input / 4, -0.2}, .last = state});
+    EXPECT_TRUE(n > 0 || state[3] == input);
+    c = sigmoid(0.7) * c + std::exp(input) * std::tanh(input / 4);
+    n = sigmoid(0.7) * n + std::exp(input);
+    EXPECT_NEAR(state[0], sigmoid(-0.2) * c / n, 1e-15);
+    EXPECT_NEAR(state[2] * std::exp(state[3]), n, 1e-14);
+  }
+}
+
+TEST(ReferenceCells, ANormHasNoMeanAndTheVarianceOfItsGains) {
+  Vector values{1, 2, 6};
+  const Norm norm(values, Vector{2, 2, -1});
+  const double deviation = std::sqrt(14.0 / 3 + 1e-5);
+  EXPECT_NEAR(values[0], -4 / deviation, 1e-15);
+  EXPECT_NEAR(values[2], -3 / deviation, 1e-15);
 }
 
 TEST(ReferenceCells, AgreeWithTheDescriptionsOnEveryCellsShape) {

@@ -66,6 +66,12 @@ class CellStepper {
   }
 };
 
+template <class CellType>
+CellStep stepper_of() {
+  if constexpr (CellType::kDescription.form_of.empty()) return CellStepper<CellType>::run;
+  return nullptr;
+}
+
 }  // namespace elman::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "base/fail.h"
 #include "core/cell_table.h"
 
 namespace elman::cpu {
@@ -9,7 +10,8 @@ namespace {
 
 CellStep step_of(Cell cell) {
   static constexpr auto kFinders = cell_table([]<class Type, std::size_t kPlace>() { return &cell_step_of<Type>; });
-  return kFinders.at(static_cast<std::size_t>(cell))();
+  if (const CellStep step = kFinders.at(static_cast<std::size_t>(cell))()) return step;
+  fail(Error::Kind::unsupported, "weights cannot be laid out ahead for a cell with layer norm or clipping");
 }
 
 /// For each column, the row of PyTorch's U or W that it holds: see cell_step.h.

@@ -11,7 +11,7 @@ struct DirectFamily {
 
   template <int kVariant, class Type, class Format, Pass kPass>
   static PersistentKernel kernel() {
-    if constexpr (!has_variant(kKernel, kVariant)) {
+    if constexpr (!has_variant(kKernel, kVariant, Type::kDescription)) {
       return nullptr;
     } else if constexpr (scatters(Kernel::cluster, Type::kDescription, kPass)) {
       // No warp of a scattering cluster shares its depth in the first place.

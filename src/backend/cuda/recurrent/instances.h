@@ -6,7 +6,7 @@
 //   cluster and grid                   also (bf16, fp16, tf32) going forward with U
 //   plain step                         4 precisions x 2 passes
 //
-// A candidate is compiled with its family. `mirrored` is `grid`'s own code.
+// A candidate is compiled with its family. `mirrored` is `grid`'s own code. A lean cell has fewer.
 
 #include "recurrent/arguments.h"
 

@@ -9,12 +9,18 @@ namespace {
 
 kernels::LayerArguments common_arguments(const LayerPlan& plan, const Timeline& timeline, const LayerTape& tape) {
   const kernels::Sequence saved{static_cast<std::byte*>(tape.saved), static_cast<int>(plan.saved_row_bytes)};
+  const auto units = static_cast<int>(plan.shape.group_units()),
+             real = units - static_cast<int>(plan.shape.group_padding);
   return {.timeline = timeline,
           .hidden = static_cast<int>(plan.shape.hidden),
           .y = sequence_of(tape.y),
           .fed = sequence_of(tape.fed),
           .first_h = tape.first_h,
-          .saved = saved};
+          .saved = saved,
+          .cell_clip = plan.shape.cell_clip,
+          .group_units = units,
+          .real_units = real,
+          .unit_share = 1 / static_cast<float>(real)};
 }
 
 bool has_any(const StepStates& states) {
@@ -34,8 +40,10 @@ void run_layer(const LayerPlan& plan, const Op& op, kernels::LayerArguments laye
 
 }  // namespace
 
-void pack_layer(const LayerPlan& plan, Pass pass, const LayerWeights& weights, std::vector<CopyOp>& copies) {
-  if (pass == Pass::forward || plan.packed_bytes == 0) return;
+void pack_layer(const LayerPlan& plan, Pass pass, const LayerWeights& weights, std::vector<CopyOp>& copies,
+                CudaStream& stream) {
+  if ((pass == Pass::forward && !plan.packs_forward) || plan.packed_bytes == 0) return;
+  if (plan.shape.groups > 1) return pack_bundles(plan, pass, weights, stream);
   const Tensor& matrix = weights.recurrent;
   copies.push_back({.from = matrix,
                     .to = Tensor::matrix(weights.packed, matrix.type, matrix.width, matrix.rows),

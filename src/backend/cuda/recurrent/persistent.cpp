@@ -58,24 +58,27 @@ void launch_pass(const LayerPlan& plan, Pass pass, kernels::PersistentArguments 
   arguments.team_blocks = geometry.team_blocks;
   arguments.block_bands = geometry.block_bands;
   arguments.tile_rows = tile_rows;
+  arguments.team_units = geometry.team_units;
   arguments.direction = layer.timeline.reverse == forward ? -1 : 1;
   arguments.iteration_rows = arguments.direction * static_cast<int>(rows);
-  LaunchShape shape{
-      .blocks_x = tiles * geometry.team_blocks, .threads = 32 * block.warps, .shared_bytes = block.shared_bytes};
+  LaunchShape shape{.blocks_x = tiles * geometry.team_blocks,
+                    .blocks_y = plan.shape.hidden / geometry.team_units,
+                    .threads = 32 * block.warps,
+                    .shared_bytes = block.shared_bytes};
   if (family_of(plan.kernel) == Kernel::cluster) {
     shape.cluster_blocks = greater(geometry.team_blocks, kSmallestCluster);
     shape.blocks_x = round_up(shape.blocks_x, shape.cluster_blocks);
   } else if (family_of(plan.kernel) == Kernel::grid) {
     shape.blocks_x = geometry.team_blocks;
-    shape.blocks_y = lesser(tiles, geometry.teams);
+    arguments.bundle_rows = static_cast<int>(lesser(tiles, geometry.teams));
+    shape.blocks_y *= arguments.bundle_rows;
     shape.cooperative = true;
     arguments.copies = geometry.copies;
     arguments.counters = static_cast<std::byte*>(scratch);
-    arguments.exchange = arguments.counters + geometry.teams * kCounterBytes;
+    arguments.exchange = arguments.counters + shape.blocks_y * kCounterBytes;
     constexpr std::uint8_t kUnwrittenByte = 0xff;
-    stream.fill_bytes(
-        scratch, kUnwrittenByte,
-        geometry.teams * kCounterBytes + shape.blocks_y * geometry.copies * kGridBuffers * block.operand_bytes);
+    stream.fill_bytes(scratch, kUnwrittenByte,
+                      shape.blocks_y * (kCounterBytes + geometry.copies * kGridBuffers * block.operand_bytes));
   }
   const Instance instance{plan.shape.cell, plan.shape.precision, pass, geometry.variant, plan.fuses_input, plan.kernel};
   launch(persistent_kernel(instance), shape, arguments, stream);
@@ -94,7 +97,7 @@ void run_persistent(const LayerPlan& plan, const LayerForwardOp& op, const kerne
   arguments.copied[0] = copied_bytes(op.weights.input, op.weight_copies.input);
   arguments.copied[1] = copied_bytes(op.weights.recurrent, op.weight_copies.recurrent);
   arguments.writes_tape = op.tape.saved != nullptr || op.tape.fed;
-  arguments.matrix = static_cast<const std::byte*>(op.weights.recurrent.data);
+  arguments.matrix = static_cast<const std::byte*>(plan.packs_forward ? op.weights.packed : op.weights.recurrent.data);
   arguments.input_matrix = static_cast<const std::byte*>(plan.fuses_input ? op.weights.input.data : nullptr);
   launch_pass(plan, Pass::forward, arguments, op.scratch, stream);
 }

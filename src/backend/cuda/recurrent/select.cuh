@@ -14,11 +14,11 @@ auto select_tensor_core_format(Precision precision, Select select) {
 }
 
 // NOLINTBEGIN(misc-redundant-expression): it overlooks template arguments.
-/// Gives `Family::kernel<variant, Type, Format, pass>()`. For a cell that does not list the family, nothing is compiled
+/// Gives `Family::kernel<variant, Type, Format, pass>()`. For a cell that does not have the kernel, nothing is compiled
 /// and the result is null.
 template <class Family, class Type>
 typename Family::Pointer select_tensor_core_kernel([[maybe_unused]] const Instance& instance) {
-  if constexpr (Type::kDescription.fast_kernels.has(family_of(Family::kKernel))) {
+  if constexpr (Type::kDescription.has(Family::kKernel)) {
     return select_tensor_core_format(instance.precision, [&]<class Format>(Format) -> typename Family::Pointer {
       if (instance.pass == Pass::forward) {
         return instance.variant == 0 ? Family::template kernel<0, Type, Format, Pass::forward>()

@@ -46,10 +46,12 @@ class StepLauncher {
 
   /// Runs the cell that has the state's h: the layer's own, or the one that follows its projection.
   void run_outer(const kernels::StepArguments& step, const Tensor& products) const {
-    run_pointwise(plan_.shape.projected ? projection_kernel(instance_) : pointwise_kernel(instance_), step, products);
+    if (!plan_.shape.projected) return run_cell(step, products);
+    run_pointwise(projection_kernel(instance_), by_items(step), step, products);
   }
-  void run_projected_cell(const kernels::StepArguments& step, const Tensor& products) const {
-    run_pointwise(pointwise_kernel(instance_), step, products);
+  void run_cell(const kernels::StepArguments& step, const Tensor& products) const {
+    run_pointwise(pointwise_kernel(instance_), description_of(instance_.cell).normalises ? by_groups() : by_items(step),
+                  step, products);
   }
 
   void run_fused(const kernels::StepArguments& step, const Stretch& first, const Stretch& second) const {
@@ -77,7 +79,55 @@ class StepLauncher {
     return op.c;
   }
 
+  /// The fp32 products of `fed` with W. Each group's are a product of their own, in each gate.
+  Tensor multiply_forward(const Tensor& fed, const Tensor& matrix) const {
+    if (plan_.shape.groups == 1) return multiply({.a = fed, .b = matrix, .transpose_b = true});
+    const Tensor products = Tensor::matrix(scratch_.products, DType::f32, fed.rows, matrix.rows);
+    for (Index first = 0; first < matrix.rows; first += plan_.shape.hidden) {
+      multiply_groups(
+          {.a = fed, .b = matrix.row_range(first, 0), .transpose_b = true, .c = products.column_range(first, 0)});
+    }
+    return products;
+  }
+
+  /// Those of one step's gradients with W.
+  Tensor multiply_backward(const Tensor& gradients, const Tensor& matrix) const {
+    const Index hidden = plan_.shape.hidden;
+    const Tensor products = Tensor::matrix(scratch_.products, DType::f32, gradients.rows, plan_.shape.output);
+    for (const GateRun& run : description_of(instance_.cell).product_runs()) {
+      const int together = plan_.shape.groups == 1 ? run.gates : 1;
+      for (int gate = 0; gate < run.gates; gate += together) {
+        const GemmOp op{.a = gradients.column_range((run.first_preactivation + gate) * hidden, together * hidden),
+                        .b = matrix.row_range((run.first_gate + gate) * hidden, together * hidden),
+                        .c = products,
+                        .accumulate = run.first_gate + gate > 0};
+        plan_.shape.groups == 1 ? multiply(op) : multiply_groups(op);
+      }
+    }
+    return products;
+  }
+
  private:
+  /// Only the starts of the op's views count.
+  Tensor multiply_groups(GemmOp op) const {
+    const Index units = plan_.shape.group_units();
+    op.a.width = op.b.rows = op.c.width = op.a_pitch = op.c_pitch = units;
+    op.b_pitch = units * units;
+    op.count = plan_.shape.groups;
+    return multiply(op);
+  }
+
+  LaunchShape by_items(const kernels::StepArguments& step) const {
+    const Index items = timeline_.rows * step.hidden / kernels::kStepUnits;
+    return {.blocks_x = ceil_div(items, kernels::kPointwiseThreads), .threads = kernels::kPointwiseThreads};
+  }
+  LaunchShape by_groups() const {
+    const Index items = round_up(plan_.shape.group_units() / kernels::kStepUnits, kernels::kWarpLanes);
+    return {.blocks_x = timeline_.rows * plan_.shape.groups,
+            .threads = static_cast<int>(lesser<Index>(items, kernels::kPointwiseThreads)),
+            .shared_bytes = kernels::kNormalisedStepBytes};
+  }
+
   void run_multicast(const kernels::StepArguments& step, const Stretch& first, const Stretch& second) const {
     const StepPass& pass = geometry_.of(instance_.pass);
     const WarpgroupColumns columns =
@@ -103,13 +153,10 @@ class StepLauncher {
 
   /// A launch without products is the first of a pass's launches, and overlaps nothing: the fused step after it reads x
   /// and U without waiting.
-  void run_pointwise(PointwiseKernel kernel, const kernels::StepArguments& step, const Tensor& products) const {
-    const Index items = timeline_.rows * step.hidden / kernels::kStepUnits;
-    launch(kernel,
-           {.blocks_x = ceil_div(items, kernels::kPointwiseThreads),
-            .threads = kernels::kPointwiseThreads,
-            .overlaps = geometry_.sm_90 && products},
-           {step, static_cast<const float*>(products.data)}, stream_);
+  void run_pointwise(PointwiseKernel kernel, LaunchShape shape, const kernels::StepArguments& step,
+                     const Tensor& products) const {
+    shape.overlaps = geometry_.sm_90 && products;
+    launch(kernel, shape, {step, static_cast<const float*>(products.data)}, stream_);
   }
 
   const LayerPlan& plan_;
@@ -158,13 +205,13 @@ void run_steps(const LayerPlan& plan, const LayerForwardOp& op, LayerArguments l
       launcher.run_fused(at_steps(layer, step, next), {op.input.step(step), op.weights.input},
                          {fed, op.weights.recurrent});
     } else {
-      Tensor products = launcher.multiply({.a = fed, .b = op.weights.recurrent, .transpose_b = true});
+      Tensor products = launcher.multiply_forward(fed, op.weights.recurrent);
       if (projected) {
         const Tensor unprojected =
             op.tape.unprojected ? op.tape.unprojected.step(step) : launcher.scratch().unprojected;
         kernels::StepArguments inner = at_steps(cell, step);
         inner.y = sequence_of(unprojected);
-        launcher.run_projected_cell(inner, products);
+        launcher.run_cell(inner, products);
         products = launcher.multiply({.a = unprojected, .b = op.weights.projection, .transpose_b = true});
       }
       launcher.run_outer(at_steps(layer, step, next), products);
@@ -194,22 +241,15 @@ void run_steps(const LayerPlan& plan, const LayerBackwardOp& op, const LayerArgu
     } else if (launcher.fused()) {
       launcher.run_fused(at_steps(outer, step, last), stretch_of(runs[0]), stretch_of(runs[1]));
     } else {
-      Tensor products;
-      for (const GateRun& run : runs) {
-        if (run.gates == 0) continue;
-        products = launcher.multiply(
-            {.a = stretch_of(run).a,
-             .b = op.weights.recurrent.row_range(run.first_gate * shape.hidden, run.gates * shape.hidden),
-             .accumulate = static_cast<bool>(products)});
-      }
-      launcher.run_outer(at_steps(outer, step, last), products);
+      launcher.run_outer(at_steps(outer, step, last),
+                         launcher.multiply_backward(op.d_preactivations.step(last), op.weights.recurrent));
     }
     if (shape.projected && step != kNoStep) {
       launcher.multiply(
           {.a = op.d_projected.step(step), .b = op.weights.projection, .c = launcher.scratch().unprojected});
       kernels::StepArguments inner = at_steps(cell, step);
       inner.input = sequence_of(launcher.scratch().unprojected);
-      launcher.run_projected_cell(inner, {});
+      launcher.run_cell(inner, {});
     }
   }
 }

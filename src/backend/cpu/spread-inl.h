@@ -1,0 +1,79 @@
+// The sums of layer normalisation, over one group of one row.
+
+#if defined(ELMAN_CPU_SPREAD_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef ELMAN_CPU_SPREAD_INL_H
+#undef ELMAN_CPU_SPREAD_INL_H
+#else
+#define ELMAN_CPU_SPREAD_INL_H
+#endif
+
+#include <cmath>
+
+#include "backend/cpu/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace elman::cpu::HWY_NAMESPACE {
+
+struct FloatSpread {
+  float mean = 0, scale = 0;
+};
+
+/// The units of a group. They take whole lines, of which the last may have padding.
+class GroupUnits {
+ public:
+  HWY_INLINE GroupUnits(Index padded, Index padding)
+      : last_(padded - kLine), share_(1 / static_cast<float>(padded - padding)) {
+    alignas(64) static constexpr float kRealFirst[2 * kLine]{1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+    is_real_ = load(kRealFirst + padding);
+  }
+
+  Index size() const { return last_ + kLine; }
+
+  /// The line that starts at `unit`, with zeros for padding.
+  HWY_INLINE Line real(const Line& line, Index unit) const {
+    return unit == last_ ? unless_shut(is_real_, line) : line;
+  }
+
+  /// The mean of all that has been added to `sums`, which has a term for each unit in each of so many gates.
+  HWY_INLINE float mean(const Line& sums, Index gates) const {
+    return sum_of(sums) * (share_ / static_cast<float>(gates));
+  }
+
+  /// Of the lines that `line_at(gate, unit)` gives. It reads them twice, so that a large mean costs no digits.
+  template <int kGates, class LineAt>
+  HWY_INLINE FloatSpread spread(const LineAt& line_at) const {
+    const float centre = mean(
+        sum<kGates>([&](int gate, Index unit, const Line& sums) { return sums + real(line_at(gate, unit), unit); }),
+        kGates);
+    const Line squares = sum<kGates>([&](int gate, Index unit, const Line& sums) {
+      const Line gap = real(line_at(gate, unit) - splat(centre), unit);
+      return mul_add(gap, gap, sums);
+    });
+    return {centre, 1 / std::sqrt(mean(squares, kGates) + kNormEpsilon)};
+  }
+
+ private:
+  /// Each gate has a sum of its own, so that they do not wait for each other.
+  template <int kGates, class Add>
+  HWY_INLINE Line sum(const Add& add) const {
+    Line sums[kGates];
+#pragma GCC unroll 4
+    for (int gate = 0; gate < kGates; ++gate) sums[gate] = zero();
+    for (Index unit = 0; unit <= last_; unit += kLine) {
+#pragma GCC unroll 4
+      for (int gate = 0; gate < kGates; ++gate) sums[gate] = add(gate, unit, sums[gate]);
+    }
+#pragma GCC unroll 4
+    for (int gate = 1; gate < kGates; ++gate) sums[0] = sums[0] + sums[gate];
+    return sums[0];
+  }
+
+  Line is_real_;
+  Index last_;
+  float share_;
+};
+
+}  // namespace elman::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
