@@ -7,10 +7,11 @@
 
 namespace elman::kernels {
 
-/// Sync: one block barrier for each norm. Each of the two has its own place in shared memory, and the team's barrier
-/// comes between reading that and writing it again. All threads of the block must call.
+/// Sync: one block barrier for each sum over the group. Each of a step's sums has its own place in shared memory, and
+/// the team's barrier comes between reading that and writing it again. All threads of the block must call.
 ///
-/// A variance is the mean square less the squared mean. That loses far less than the rounding of the operands has.
+/// The variance of W h is its mean square less its squared mean, which loses less than rounding the operands has. c is
+/// exact in fp32 and may be far from zero, so its variance is measured from its mean, in a second sum.
 template <class Config>
 class BlockNorms {
   using Cell = typename Config::Cell;
@@ -25,7 +26,7 @@ class BlockNorms {
 
   ELMAN_DEVICE void forward(const float (&preactivations)[2][Cell::kPreactivations], const float (&products)[kGates][2],
                             typename Cell::State (&states)[2], typename Cell::Saved (&saved)[2]) const {
-    const cells::Spread<float> of_products = spread(0, products);
+    const cells::Spread<float> of_products = spread(0, products, 0);
     float c[1][2];
     ELMAN_UNROLL
     for (int unit = 0; unit < 2; ++unit) {
@@ -36,7 +37,7 @@ class BlockNorms {
       c[0][unit] = states[unit].of[Cell::kStates - 1];
     }
     if constexpr (Norm::kHasC) {
-      const cells::Spread<float> of_c = spread(1, c);
+      const cells::Spread<float> of_c = spread(2, c, spread(1, c, 0).mean);
       ELMAN_UNROLL
       for (int unit = 0; unit < 2; ++unit) {
         Norm::output(preactivations[unit][Norm::kGainOfC], preactivations[unit][Norm::kBiasOfC], of_c, states[unit].of,
@@ -48,9 +49,9 @@ class BlockNorms {
   /// The gains of padding are zero, and so are its terms.
   ELMAN_DEVICE void backward(const typename Cell::Slopes (&by)[2], typename Cell::State (&d_states)[2],
                              float (&gradients)[2][Cell::kGradients]) const {
-    const auto means_of_units = [&](int norm, int gates, auto terms_of) {
+    const auto means_of_units = [&](int place, int gates, auto terms_of) {
       const Moments even = terms_of(0), odd = terms_of(1);
-      return means(norm, gates, {even.plain + odd.plain, even.weighted + odd.weighted});
+      return means(place, gates, {even.plain + odd.plain, even.weighted + odd.weighted});
     };
     Moments of_c{};
     if constexpr (Norm::kHasC) {
@@ -71,16 +72,16 @@ class BlockNorms {
 
  private:
   template <int kCount>
-  ELMAN_DEVICE cells::Spread<float> spread(int norm, const float (&values)[kCount][2]) const {
+  ELMAN_DEVICE cells::Spread<float> spread(int place, const float (&values)[kCount][2], float origin) const {
     Moments sums{};
     ELMAN_UNROLL
     for (int i = 0; i < 2 * kCount; ++i) {
-      const float value = i % 2 < real_units_ ? values[i / 2][i % 2] : 0;
+      const float value = i % 2 < real_units_ ? values[i / 2][i % 2] - origin : 0;
       sums = {sums.plain + value, fmaf(value, value, sums.weighted)};
     }
-    const Moments found = means(norm, kCount, sums);
+    const Moments found = means(place, kCount, sums);
     const float variance = fmaf(-found.plain, found.plain, found.weighted);
-    return {found.plain, ptx::fast_inverse_root((variance < 0 ? 0 : variance) + kNormEpsilon)};
+    return {origin + found.plain, ptx::fast_inverse_root((variance < 0 ? 0 : variance) + kNormEpsilon)};
   }
 
   /// Over the eight lanes that have the same row.
@@ -93,16 +94,17 @@ class BlockNorms {
   }
 
   /// A row's first lane leaves its warp's sums. After the barrier, each of its lanes fetches those of one warp.
-  ELMAN_DEVICE Moments means(int norm, int gates, const Moments& terms) const {
+  ELMAN_DEVICE Moments means(int place, int gates, const Moments& terms) const {
     constexpr int kPairBytes = 8;
-    std::byte* const place = ptx::shared_memory() + arguments_.block.partials_at + norm * (kNormBytes / 2);
+    std::byte* const shared = ptx::shared_memory() + arguments_.block.partials_at + place * kNormSumBytes;
     float sums[2] = {terms.plain, terms.weighted};
     add_across_row(sums);
     if (thread_lane() < kQuadRows)
-      store_floats<Fp32>(place + (thread_warp() * kQuadRows + lane_row()) * kPairBytes, sums);
+      store_floats<Fp32>(shared + (thread_warp() * kQuadRows + lane_row()) * kPairBytes, sums);
     ptx::sync_block();
     sums[0] = sums[1] = 0;
-    if (thread_lane() < arguments_.block.warps * kQuadRows) load_floats<Fp32>(place + thread_lane() * kPairBytes, sums);
+    if (thread_lane() < arguments_.block.warps * kQuadRows)
+      load_floats<Fp32>(shared + thread_lane() * kPairBytes, sums);
     add_across_row(sums);
     const float share = arguments_.layer.unit_share * (1.0F / static_cast<float>(gates));
     return {sums[0] * share, sums[1] * share};

@@ -39,8 +39,8 @@ inline constexpr int kLargestCluster = 16;
 /// Every team comes in so many register tiles.
 inline constexpr int kTileVariants = 2;
 
-/// In `block`, each of a step's two norms takes a pair of floats from each of up to eight warps, for each row.
-inline constexpr int kNormBytes = 2 * 8 * kQuadRows * 8;
+/// In `block`, each of a step's three sums for its norms takes a pair of floats from up to eight warps, for each row.
+inline constexpr int kNormSumBytes = 8 * kQuadRows * 8, kNormBytes = 3 * kNormSumBytes;
 
 /// Cells with several gates go backward in a cluster by scattering partial sums of dh, which is half the traffic of
 /// gathering the gates' gradients.

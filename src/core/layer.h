@@ -48,6 +48,8 @@ struct LayerShape {
   bool takes_gates = false;  ///< It has no U, and I is zero: the caller gives U x.
   float cell_clip = std::numeric_limits<float>::infinity();
 
+  Index usual_rows = 0;  ///< If not zero, the batch is ragged, and its steps have so many rows on average.
+
   Index group_units() const { return hidden / groups; }
   /// The width of W.
   Index depth() const { return output / groups; }

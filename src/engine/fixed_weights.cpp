@@ -14,6 +14,9 @@ void require_int8(Backend& backend) {
 std::unique_ptr<FixedStack> fix_weights(Backend& backend, const StackDescription& description,
                                         std::span<const SublayerWeights> weights, bool int8) {
   require_int8(backend);
+  if (description.groups > 1 || description.gate_inputs) {
+    fail(Error::Kind::unsupported, "weights cannot be laid out ahead for groups or gate inputs");
+  }
   FixedStackDescription fixed{.cell = description.cell,
                               .directions = description.directions(),
                               .max_steps = description.max_steps,

@@ -38,11 +38,11 @@ std::vector<CopyOp> gate_copies(const StackDescription& description, const Layer
 template <class Visit>
 void GroupStaging::pair_matrices(int layer, const SublayerWeights& callers, const StagedWeights& staged,
                                  Visit visit) const {
-  const auto pair = [&](const Tensor& own, const Tensor& padded, bool columns_are_groups) {
+  const auto pair = [&](const Tensor& own, const Tensor& padded, Reads reads) {
     const Index units = description_.group_units();
     for (int gate = 0; own && gate < cell_.gates; ++gate) {
       visit(own.grouped(description_.groups).row_range(gate * units, units),
-            padded.row_range(gate * shape_.hidden, shape_.hidden).grouped(shape_.groups), columns_are_groups);
+            padded.row_range(gate * shape_.hidden, shape_.hidden).grouped(shape_.groups), reads);
     }
   };
   const int sources = layer == 0 ? 1 : description_.directions();
@@ -50,25 +50,27 @@ void GroupStaging::pair_matrices(int layer, const SublayerWeights& callers, cons
     const auto from_source = [&](const Tensor& matrix) {
       return matrix.column_range(source * matrix.width / sources, matrix.width / sources);
     };
-    pair(from_source(callers.weight_ih), from_source(staged.input), layer > 0);
+    pair(from_source(callers.weight_ih), from_source(staged.input), layer > 0 ? Reads::all_groups : Reads::x);
   }
-  pair(callers.weight_hh, staged.recurrent, false);
+  pair(callers.weight_hh, staged.recurrent, Reads::own_h);
 }
 
 void GroupStaging::stage_matrices(int layer, const SublayerWeights& from, const StagedWeights& to) const {
-  pair_matrices(layer, from, to, [&](const Tensor& callers, const Tensor& staged, bool columns_are_groups) {
+  pair_matrices(layer, from, to, [&](const Tensor& callers, const Tensor& staged, Reads reads) {
     const auto stage = [&](const Tensor& rows, const Tensor& place) {
       const CopyOp op{.from = rows, .to = place, .round_to_tf32 = description_.precision == Precision::tf32};
-      if (place.size() > 0) copies_.push_back(columns_are_groups ? in_groups(description_, shape_, op) : op);
+      if (place.size() > 0) copies_.push_back(reads == Reads::all_groups ? in_groups(description_, shape_, op) : op);
     };
-    // As without groups, padding repeats a real row: its own group's first, or in a padded group the very first.
+    // As without groups, padding repeats a real row, so that it is infinite only where a real unit is.
     const auto repeat = [&](Index step_stride, const Tensor& padding) {
       stage({callers.data, callers.type, padding.steps, padding.rows, callers.width, step_stride, 0}, padding);
     };
     const Tensor real = staged.step_range(0, callers.steps);
     stage(callers, real.row_range(0, callers.rows));
     repeat(callers.step_stride, real.row_range(callers.rows, staged.rows - callers.rows));
-    repeat(0, staged.step_range(callers.steps, staged.steps - callers.steps));
+    // A whole group of padding would feed on itself through W, and could grow without bound.
+    const Tensor spare = staged.step_range(callers.steps, staged.steps - callers.steps);
+    reads == Reads::own_h ? stage({}, spare) : repeat(0, spare);
   });
 }
 
@@ -94,9 +96,9 @@ void GroupStaging::stage_biases(const SublayerWeights& from, const StagedWeights
 }
 
 void GroupStaging::unstage_gradients(int layer, const StagedWeights& from, const SublayerWeights& to) const {
-  pair_matrices(layer, to, from, [&](const Tensor& callers, const Tensor& staged, bool columns_are_groups) {
+  pair_matrices(layer, to, from, [&](const Tensor& callers, const Tensor& staged, Reads reads) {
     const CopyOp op{.from = staged, .to = callers};
-    copies_.push_back(columns_are_groups ? in_groups(description_, shape_, op) : op);
+    copies_.push_back(reads == Reads::all_groups ? in_groups(description_, shape_, op) : op);
   });
   for (const auto& [vector, run] : vector_runs(cell_, to)) {
     if (!vector || run.gates == 0) continue;

@@ -29,7 +29,10 @@ class GroupStaging {
   void unstage_gradients(int layer, const StagedWeights& from, const SublayerWeights& to) const;
 
  private:
-  /// Calls `visit(caller's, staged, whether the columns are groups too)` for each gate of U and W, with a step for each
+  /// What a matrix's columns stand for.
+  enum class Reads : std::uint8_t { x, all_groups, own_h };
+
+  /// Calls `visit(caller's, staged, what it reads)` for each gate of U and W, with a step for each
   /// group.
   template <class Visit>
   void pair_matrices(int layer, const SublayerWeights& callers, const StagedWeights& staged, Visit visit) const;

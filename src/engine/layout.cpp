@@ -75,6 +75,8 @@ bool Layout::recurrence_copies_weights(Site site) const {
 }
 
 Slab Layout::ring(std::string name, Index width, int slots) const {
+  // A CPU runs one task at a time, so nothing could run ahead, and further slots would only crowd its cache.
+  if (layers_.front().kernel == Kernel::automatic) slots = 1;
   const bool whole_is_smaller = partition_.is_compact() && partition_.positions <= slots * partition_.slot_positions();
   return {std::move(name),
           Region::workspace,

@@ -17,8 +17,6 @@ constexpr double kWorthwhileRatio = 0.93;
 constexpr double kWorthShardsRatio = 0.8;
 constexpr int kMostShards = 4, kMostChunks = 16;
 constexpr Index kLeastShardRows = 64, kLeastChunkSteps = 8;
-/// On a CPU, chunks of about so many steps times rows keep a layer's traffic in the cache and its products efficient.
-constexpr Index kCpuChunkRows = 2048;
 constexpr int kBulkStreams = 4, kMostUrgentStreams = 8;
 
 Partition partition_of(const StackDescription& description, Index shards, Index chunk_steps, bool checkpointed,
@@ -29,6 +27,16 @@ Partition partition_of(const StackDescription& description, Index shards, Index 
   const Partition padded{shard_rows, chunk_steps, static_cast<int>(ceil_div(batch, shard_rows)),
                          static_cast<int>(ceil_div(steps, chunk_steps)), checkpointed && description.training};
   return compact ? compacted(description, padded) : padded;
+}
+
+/// On a CPU, chunks of about so many steps times rows keep a layer's traffic in the cache and its products efficient.
+Index cpu_chunk_rows(const StackDescription& description) {
+  constexpr Index kUsual = 2048, kFewest = 256, kCachedFloats = 100'000;
+  const CellDescription& cell = description_of(description.cell);
+  if (!cell.normalises) return kUsual;
+  // Norms pass over several times as many columns, more than once. Wide layers' products need the rows more.
+  const Index cached = kCachedFloats / ((cell.gradients() + cell.gates) * description.hidden);
+  return std::clamp(greater(cached, 2 * description.group_units()), kFewest, kUsual);
 }
 
 Index root_of_steps(const StackDescription& description) {
@@ -77,6 +85,7 @@ std::vector<LayerPlan> plan_each_layer(const Planner& planner, const StackDescri
                    .side_by_side = side_by_side(description, partition),
                    .group_padding = padded(description.hidden) - description.hidden,
                    .takes_gates = description.gate_inputs};
+  if (partition.is_compact()) shape.usual_rows = lesser(ceil_div(description.max_real_steps, shape.steps), shape.rows);
   if (shape.takes_gates) shape.input = shape.input_padding = 0;
   if (description.groups > 1) divide_into_groups(description, planner.info().width_multiple, shape);
   if (description.cell_clip > 0) shape.cell_clip = description.cell_clip;
@@ -145,7 +154,8 @@ StackPlan StackPlan::fastest(const Planner& planner, const StackDescription& des
   };
   const bool gpu = planner.info().gpu;
   const Index steps = description.max_steps, least_shards = greater(options.shards, 1);
-  const Index cpu_chunks = ceil_div(steps * ceil_div(description.max_batch, least_shards) + 1, kCpuChunkRows + 1);
+  const Index cpu_chunks =
+      ceil_div(steps * ceil_div(description.max_batch, least_shards) + 1, cpu_chunk_rows(description) + 1);
   const Index longest_chunk = options.chunk_steps > 0 ? options.chunk_steps
                               : options.checkpointed  ? root_of_steps(description)
                               : gpu                   ? steps

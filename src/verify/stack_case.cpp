@@ -377,7 +377,11 @@ Report judge(const StackCase& stack_case, const StackData& data, const Results& 
         gate < gate_count(stack_case.description.cell)
             ? name.starts_with("d_bias") || name.starts_with("d_weight_ih") || name.starts_with("d_weight_hh")
             : name.starts_with("d_unit_parameters");
-    if (!has_gate) continue;
+    // Raising an exponential gate in all steps alike changes nothing, so the terms of its bias's gradient cancel.
+    const bool cancels =
+        name.starts_with("d_bias") &&
+        reference::equations_of(stack_case.description.cell).curves.at(gate) == reference::Curve::exponential;
+    if (!has_gate || cancels) continue;
     report.deviations.push_back({fmt::format("{}, gate {}", name, gate),
                                  relative_error(of_gate(array, stack_case.description, gate),
                                                 of_gate(wanted.at(name), stack_case.description, gate))});

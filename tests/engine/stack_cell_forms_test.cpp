@@ -95,6 +95,20 @@ TEST(LayerNorm, ServesAGroupOfAnyWidth) {
   }
 }
 
+/// The gates keep c as it is: near 100, with a variance that is about one last bit of its square.
+TEST(LayerNorm, FindsASmallSpreadRoundALargeC) {
+  StackCase base = small_case(2, 5);
+  base.description.cell = form_of(Cell::lstm, true, false);
+  base.description.training = false;
+  base.saturation = {.gate = 1, .offset = 30, .balanced = true};
+  on_each_kernel(base, [](const StackCase& tested) {
+    StackData data = make_data(tested);
+    for (double& c : data.input.initial[1].values) c = 100 + std::round(c * 64) / 1024;
+    // Even an exact mean is rounded to fp32, which at 100 moves every unit by a ten-thousandth of that spread.
+    expect_within(judge(tested, data, run(tested, data)), std::max(tested.tolerance(), 2e-4));
+  });
+}
+
 /// From a zero state W h has no variance, and only the epsilon is left.
 TEST(LayerNorm, StartsFromAZeroState) {
   for (const Cell named : {Cell::lstm, Cell::gru}) {

@@ -119,6 +119,16 @@ TEST(Groups, KeepANanOrAnInfinityToThemselves) {
   }
 }
 
+/// The first row of W sums to more than one, though no group is unstable.
+TEST(Groups, ThatOnlyPadALayerCannotDiverge) {
+  StackCase tested = grouped_case(3, 2, 300, 1);
+  tested.description.cell = Cell::relu;
+  tested.description.layers = 2;
+  StackData data = make_data(tested);
+  std::ranges::copy(std::array{0.5, 1.0, 0.0, 0.5}, data.input.weights.front().weight_hh.values.begin());
+  expect_right(tested, data, run(tested, data));
+}
+
 TEST(Groups, ThatAreNarrowTakeNoMoreRoomThanOneLayerOfThemAll) {
   const auto saved_bytes = [](Index groups) {
     StackCase tested = grouped_case(groups, 128 / groups, 64, 16);

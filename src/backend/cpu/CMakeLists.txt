@@ -11,7 +11,6 @@ find_library(ELMAN_DNNL_LIBRARY dnnl REQUIRED)
 set(loops)
 foreach(cell IN LISTS ELMAN_CELLS)
   elman_source_for_cell(${cell} cell_loops.cpp.in backend/cpu/${cell}_loops.cpp loops)
-  elman_source_for_cell(${cell} fixed/cell_step.cpp.in backend/cpu/${cell}_step.cpp loops)
 endforeach()
 
 add_library(elman_cpu STATIC
@@ -36,6 +35,7 @@ add_library(elman_cpu STATIC
   norm.cpp
   optimizer.cpp
   packed.cpp
+  product.cpp
   recurrence.cpp
   row_kernels.cpp
   runtime.cpp

@@ -31,9 +31,7 @@ class CpuBackend final : public Backend, public FixedStackMaker {
   std::unique_ptr<Stream> create_stream(Priority) override { return cpu::create_stream(); }
   std::unique_ptr<Event> create_event() override { return cpu::create_event(); }
 
-  void copy(std::span<const CopyOp> ops, Stream&) override {
-    for (const CopyOp& op : ops) cpu::copy(op, threads_);
-  }
+  void copy(std::span<const CopyOp> ops, Stream&) override { cpu::copy_all(ops, threads_); }
   void gemm(const GemmOp& op, Stream&) override { cpu::gemm(op, threads_); }
   void normalise(const NormOp& op, Stream&) override { cpu::normalise(op, threads_); }
   void sum_columns(const ColumnSumOp& op, Stream&) override { cpu::sum_columns(op, threads_); }

@@ -143,6 +143,8 @@ class BackwardLoop : Block<LayerBackwardOp> {
   void step_back(Rows tile_rows, Range columns, Range bundle) const {
     constexpr auto kRuns = Cell::kDescription.product_runs();
     const Product whole = by_columns(op.d_preactivations.step(step_), weights.recurrent, columns);
+    const Index next = op.timeline.reverse ? step_ + 1 : step_ - 1;
+    if (!projected && next >= 0 && next < op.timeline.steps) prefetch_saved(kSaved, next, tile_rows, columns);
     Tile tile;
     for (const GateRun& run : kRuns) {
       // A group's gradients in one gate are apart from those in the next.

@@ -113,6 +113,15 @@ struct Block {
     return op.tape.saved ? static_cast<float*>(op.tape.saved) + step * op.timeline.rows * row_floats : nullptr;
   }
 
+  /// Asks for what some rows save of `columns`, which then arrives while a product runs.
+  HWY_INLINE void prefetch_saved(int count, Index step, Rows tile_rows, Range columns) const {
+    const float* const first = saved_of_step(step);
+    for (const Index row : first ? tile_rows : Rows{}) {
+      const float* const lines = first + row * (plan.saved_row_bytes / Index{sizeof(float)}) + columns.begin * count;
+      for (Index i = 0; i < columns.size() * count; i += kLine) __builtin_prefetch(lines + i, 0, 2);
+    }
+  }
+
   /// A row's place in one of `states`, or null if that is absent.
   float* at_step(const StepStates& states, int which, Index step, Index row) const {
     float* first = states.of[which];

@@ -86,46 +86,61 @@ void move_groups(const CopyOp& op, Index step, Index row, Index count) {
   row_kernels().move_groups(op.groups, from, count, to, op.to.width);
 }
 
+bool is_verbatim(const CopyOp& op) {
+  return op.dropout.probability == 0 && !op.addend && !op.round_to_tf32 &&
+         (op.from ? op.from.type == op.to.type : op.fill == 0);
+}
+
+bool moves_groups(const CopyOp& op) { return op.groups.count > 1 && op.to.type == DType::f32 && is_verbatim(op); }
+
+void copy_row(const CopyOp& op, Index step, Index row) {
+  const bool is_padding = op.lengths && op.first_step + step >= op.lengths[row];
+  if (is_padding && !op.writes_padding()) return;
+  if (!is_padding && !is_verbatim(op)) return convert_row(op, step, row);
+  const Index count = is_padding ? 0 : lesser(width_at(op.from, step, row), op.to.width);
+  op.groups.count > 1 ? move_groups(op, step, row, count) : move_row(op, step, row, count);
+}
+
+/// The copies have the same steps and rows, and go through them together.
+void copy_rows(std::span<const CopyOp> ops, int threads) {
+  const CopyOp& first = ops.front();
+  const Index steps = first.to.steps, rows = first.to.rows;
+  const Index cycles = std::ssize(ops) * first.to.size() * first.groups.count * (first.dropout.probability > 0 ? 4 : 1);
+  run_team(threads_worth(threads, cycles), [&](const Team& team) {
+    // A long sequence is shared out by rows, as the time loop does it, so that its lines stay with their cores.
+    const bool by_rows = steps > rows && rows >= 2 * Index{team.size};
+    const Range own_rows = by_rows ? team.share(rows) : Range{0, rows};
+    const Range own = by_rows ? Range{0, steps * rows} : team.share(steps * rows);
+    for (Index step = own.begin / rows; step * rows < own.end; ++step) {
+      const Index end = lesser(own_rows.end, own.end - step * rows);
+      for (Index row = greater(own_rows.begin, own.begin - step * rows); row < end; ++row) {
+        for (const CopyOp& op : ops) copy_row(op, step, row);
+      }
+    }
+  });
+}
+
 }  // namespace
 
 void copy(const CopyOp& op, int threads) {
   if (op.to.size() == 0) return;
   if (op.transposes) return copy(without_transposing(op), threads);
-  const bool drops = op.dropout.probability > 0;
-  const bool verbatim =
-      !drops && !op.addend && !op.round_to_tf32 && (op.from ? op.from.type == op.to.type : op.fill == 0);
-  if (op.groups.count > 1 && !(verbatim && op.to.type == DType::f32)) {
-    for (Index group = 0; group < op.groups.count; ++group) copy(group_of(op, group), threads);
-    return;
+  if (op.groups.count == 1 || moves_groups(op)) return copy_rows({&op, 1}, threads);
+  for (Index group = 0; group < op.groups.count; ++group) copy(group_of(op, group), threads);
+}
+
+void copy_all(std::span<const CopyOp> ops, int threads) {
+  while (!ops.empty()) {
+    // Each gate's copy has a part of every group in the same rows. Alone, each would drag all of them through the
+    // cache.
+    const Tensor& to = ops.front().to;
+    const auto is_alike = [&](const CopyOp& op) {
+      return moves_groups(op) && op.to.steps == to.steps && op.to.rows == to.rows;
+    };
+    const std::size_t alike = to.size() > 0 ? std::ranges::find_if_not(ops, is_alike) - ops.begin() : 0;
+    alike > 0 ? copy_rows(ops.first(alike), threads) : copy(ops.front(), threads);
+    ops = ops.subspan(greater<std::size_t>(alike, 1));
   }
-  const auto move = [&](Index step, Index row, Index count) {
-    op.groups.count > 1 ? move_groups(op, step, row, count) : move_row(op, step, row, count);
-  };
-  const auto copy_row = [&](Index step, Index row) {
-    if (op.lengths && op.first_step + step >= op.lengths[row]) {
-      if (op.writes_padding()) move(step, row, 0);
-    } else if (verbatim) {
-      move(step, row, lesser(width_at(op.from, step, row), op.to.width));
-    } else {
-      convert_row(op, step, row);
-    }
-  };
-  const Index steps = op.to.steps, rows = op.to.rows;
-  run_team(threads_worth(threads, steps * rows * op.to.width * op.groups.count * (drops ? 4 : 1)),
-           [&](const Team& team) {
-             // A long sequence is shared out by rows, as the time loop does it, so that its lines stay with their
-             // cores.
-             if (steps > rows && rows >= 2 * Index{team.size}) {
-               const Range mine = team.share(rows);
-               for (Index step = 0; step < steps; ++step) {
-                 for (Index row = mine.begin; row < mine.end; ++row) copy_row(step, row);
-               }
-             } else {
-               const Range mine = team.share(steps * rows);
-               for (Index position = mine.begin; position < mine.end; ++position)
-                 copy_row(position / rows, position % rows);
-             }
-           });
 }
 
 }  // namespace elman::cpu

@@ -151,6 +151,7 @@ class ForwardLoop : Block<LayerForwardOp> {
       const Product product = by_state(columns);
       float* to = terms_ + kGates * (columns.begin - group.begin);
       for_each_tile_of_panel(live_now, kGates, [&](Rows tile_rows) {
+        prefetch_saved(kSaved, step_, tile_rows, columns);
         multiply(product, tile_rows, {to, width});
         to += std::ssize(tile_rows) * width;
       });

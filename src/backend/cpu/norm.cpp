@@ -3,6 +3,7 @@
 #include <array>
 
 #include "backend/cpu/threads.h"
+#include "base/fail.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/norm.cpp"
@@ -13,6 +14,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace elman::cpu::HWY_NAMESPACE {
 namespace {
+
+/// So many rows go through each stage together, which hides the long wait for their sums and roots.
+constexpr Index kRowsTogether = 8;
 
 /// One group's columns.
 template <int kGates>
@@ -25,10 +29,26 @@ class GroupNorm {
         first_(group * units_.size()),
         gains_(op.gains + first_) {}
 
-  HWY_INLINE FloatSpread spread(Index row) const {
-    const float* products = in(op_.products, row);
-    return units_.spread<kGates>([&](int gate, Index unit) { return load(products + gate * hidden_ + unit); });
+  HWY_INLINE void run(Range rows) const {
+    std::array<FloatSpread, kRowsTogether> spreads;
+    units_.find_spreads<kGates>(
+        {spreads.data(), static_cast<std::size_t>(rows.size())}, [&](std::size_t i, int gate, Index unit) {
+          return load(in(op_.products, rows.begin + static_cast<Index>(i)) + gate * hidden_ + unit);
+        });
+    if (!op_.d_products) {
+      for (Index i = 0; i < rows.size(); ++i) forward(rows.begin + i, spreads[i]);
+      return;
+    }
+    std::array<Means, kRowsTogether> means;
+    for (Index i = 0; i < rows.size(); ++i) means[i] = undo_gains(rows.begin + i, spreads[i]);
+    for (Index i = 0; i < rows.size(); ++i) undo_norm(rows.begin + i, spreads[i], means[i]);
   }
+
+ private:
+  /// Of the gradient of the standardised products: itself, and times those.
+  struct Means {
+    float plain, weighted;
+  };
 
   HWY_INLINE void forward(Index row, FloatSpread spread) const {
     const float* products = in(op_.products, row);
@@ -38,9 +58,9 @@ class GroupNorm {
   }
 
   /// The gains of padding are zero, which keeps it out of the means.
-  HWY_INLINE void backward(Index row, FloatSpread spread) const {
+  HWY_INLINE Means undo_gains(Index row, FloatSpread spread) const {
     const float *products = in(op_.products, row), *d_terms = in(op_.terms, row);
-    float *d_gains = in(op_.d_gains, row), *d_products = in(op_.d_products, row);
+    float* d_gains = in(op_.d_gains, row);
     Line plain = zero(), weighted = zero();
     each_line([&](Index at, Index /*unit*/) {
       const Line d_term = load(d_terms + at), gain = load(gains_ + at),
@@ -49,8 +69,13 @@ class GroupNorm {
       plain = mul_add(d_term, gain, plain);
       weighted = mul_add(d_gain, gain, weighted);
     });
-    plain = splat(units_.mean(plain, kGates));
-    weighted = splat(units_.mean(weighted, kGates));
+    return {units_.mean(plain, kGates), units_.mean(weighted, kGates)};
+  }
+
+  HWY_INLINE void undo_norm(Index row, FloatSpread spread, Means means) const {
+    const float *products = in(op_.products, row), *d_terms = in(op_.terms, row);
+    float* d_products = in(op_.d_products, row);
+    const Line plain = splat(means.plain), weighted = splat(means.weighted);
     each_line([&](Index at, Index unit) {
       const Line centred = load(d_terms + at) * load(gains_ + at) - plain;
       store(units_.real(neg_mul_add(standard(products + at, spread), weighted, centred) * splat(spread.scale), unit),
@@ -58,7 +83,6 @@ class GroupNorm {
     });
   }
 
- private:
   static HWY_INLINE Line standard(const float* product, FloatSpread spread) {
     return (load(product) - splat(spread.mean)) * splat(spread.scale);
   }
@@ -73,26 +97,18 @@ class GroupNorm {
     }
   }
 
-  const NormOp& op_;
+  const NormOp op_;  ///< A copy stays in registers, as no vector store can be taken to change it.
   const Index hidden_;
   const GroupUnits units_;
   const Index first_;
   const float* const gains_;
 };
 
-/// A few rows go through each stage together, which hides the long wait for their sums and roots.
 template <int kGates>
 HWY_FLATTEN void normalise_with_gates(const NormOp& op, Range rows) {
-  constexpr Index kTogether = 4;
-  for (Index first = rows.begin; first < rows.end; first += kTogether) {
-    const Index count = lesser(kTogether, rows.end - first);
+  for (Index first = rows.begin; first < rows.end; first += kRowsTogether) {
     for (Index group = 0; group < op.groups; ++group) {
-      const GroupNorm<kGates> norm(op, group);
-      std::array<FloatSpread, kTogether> spreads;
-      for (Index i = 0; i < count; ++i) spreads[i] = norm.spread(first + i);
-      for (Index i = 0; i < count; ++i) {
-        op.d_products ? norm.backward(first + i, spreads[i]) : norm.forward(first + i, spreads[i]);
-      }
+      GroupNorm<kGates>(op, group).run({first, lesser(first + kRowsTogether, rows.end)});
     }
   }
 }
@@ -100,9 +116,7 @@ HWY_FLATTEN void normalise_with_gates(const NormOp& op, Range rows) {
 }  // namespace
 
 void normalise_rows(const NormOp& op, Range rows) {
-  constexpr std::array kByGates{normalise_with_gates<1>, normalise_with_gates<2>, normalise_with_gates<3>,
-                                normalise_with_gates<4>};
-  kByGates.at(op.gates - 1)(op, rows);
+  op.gates == 3 ? normalise_with_gates<3>(op, rows) : normalise_with_gates<4>(op, rows);
 }
 
 }  // namespace elman::cpu::HWY_NAMESPACE
@@ -115,6 +129,7 @@ HWY_EXPORT(normalise_rows);
 
 void normalise(const NormOp& op, int threads) {
   require_fp32(op.precision);
+  require(op.gates == 3 || op.gates == 4, "a norm is over 3 or 4 gates, not {}", op.gates);
   run_team(threads_worth(threads, op.products.size() / 2),
            [&](const Team& team) { HWY_DYNAMIC_DISPATCH(normalise_rows)(op, team.share(op.products.rows)); });
 }

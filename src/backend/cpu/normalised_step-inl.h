@@ -47,17 +47,16 @@ class NormalisedStep {
   };
 
   HWY_INLINE void forward(Rows rows, const Forward& at) const {
-    std::array<FloatSpread, kBlockRows> spreads;
+    std::array<FloatSpread, kBlockRows> room;
+    const std::span spreads(room.data(), rows.size());
     const auto products_of = [&](std::size_t r) { return at.products + r * kGates * units_.size(); };
-    for (std::size_t r = 0; r < rows.size(); ++r) {
-      spreads[r] = units_.spread<kGates>(
-          [first = products_of(r)](int gate, Index unit) { return load(first + unit * kGates + gate * kLine); });
-    }
+    units_.find_spreads<kGates>(spreads, [&](std::size_t r, int gate, Index unit) {
+      return load(products_of(r) + unit * kGates + gate * kLine);
+    });
     for (std::size_t r = 0; r < rows.size(); ++r) run_gates(at, rows[r], products_of(r), spreads[r]);
     if constexpr (Norm::kHasC) {
-      for (std::size_t r = 0; r < rows.size(); ++r) {
-        spreads[r] = units_.spread<1>([c = at.c.of(rows[r])](int /*gate*/, Index unit) { return load(c + unit); });
-      }
+      units_.find_spreads<1>(spreads,
+                             [&](std::size_t r, int /*gate*/, Index unit) { return load(at.c.of(rows[r]) + unit); });
       for (std::size_t r = 0; r < rows.size(); ++r) run_output(at, rows[r], spreads[r]);
     }
   }

@@ -17,6 +17,7 @@ std::unique_ptr<Event> create_event();
 void require_fp32(Precision precision);
 
 void copy(const CopyOp& op, int threads);
+void copy_all(std::span<const CopyOp> ops, int threads);
 void gemm(const GemmOp& op, int threads);
 void normalise(const NormOp& op, int threads);
 void sum_columns(const ColumnSumOp& op, int threads);

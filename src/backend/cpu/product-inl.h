@@ -46,16 +46,6 @@ struct Destination {
   Index stride = 0;
 };
 
-/// The most vectors of a row whose sums for so many rows fit in registers, with the operands of one k.
-constexpr int vectors_at_once(int rows) {
-  if (kLanes == 1) return kLineVectors;
-  int vectors = kTileStrips * kLineVectors;
-  while (rows * vectors + lesser(rows, vectors) >= kRegisters) --vectors;
-  // A line that is split is read twice, which pays only if whole lines leave too few sums in flight.
-  const int in_whole_lines = vectors / kLineVectors * kLineVectors;
-  return rows * in_whole_lines >= kSumsInFlight ? in_whole_lines : vectors;
-}
-
 /// Computes `kVectors` vectors of each row, from the one that is `kSkipped` into a strip.
 template <int kRows, int kVectors, int kSkipped>
 HWY_INLINE void multiply_in_registers(const Product& product, const float* const (&left)[kRows], Index strip,
@@ -104,39 +94,11 @@ HWY_INLINE void multiply_in_registers(const Product& product, const float* const
   }
 }
 
-/// Computes `kStrips` strips, from their vector `kDone` on, in nearly equal parts that each fit in registers.
-template <int kRows, int kStrips, int kDone = 0>
-HWY_INLINE void multiply_group(const Product& product, const float* const (&left)[kRows], Index strip, Destination to) {
-  constexpr int kLeft = kStrips * kLineVectors - kDone;
-  constexpr int kVectors = ceil_div(kLeft, ceil_div(kLeft, vectors_at_once(kRows)));
-  multiply_in_registers<kRows, kVectors, kDone % kLineVectors>(product, left, strip + kDone / kLineVectors, to);
-  if constexpr (kVectors < kLeft) multiply_group<kRows, kStrips, kDone + kVectors>(product, left, strip, to);
-}
-
-template <int kRows, int kStrips = vectors_at_once(kRows) == kLineVectors ? 1 : kTileStrips>
-HWY_NOINLINE void multiply_strips(const Product& product, const Index* rows, Index strip, Destination to) {
-  const float* left[kRows];
-  for (int r = 0; r < kRows; ++r) left[r] = product.left + rows[r] * product.left_stride;
-  for (; strip + kStrips <= product.strip_count; strip += kStrips) {
-    multiply_group<kRows, kStrips>(product, left, strip, to);
-  }
-  if constexpr (kStrips > 1) {
-    if (strip < product.strip_count) multiply_strips<kRows, kStrips - 1>(product, rows, strip, to);
-  }
-}
-
 /// Row i of the result is row rows[i] of the left-hand side times the strips. Each sum runs in the order of k, so a
 /// row's bits do not depend on its company.
-template <int kRows = kTileRows>
-HWY_INLINE void multiply(const Product& product, Rows rows, Destination to) {
-  if (rows.size() == kRows) {
-    multiply_strips<kRows>(product, rows.data(), 0, to);
-  } else if constexpr (kRows > 1) {
-    multiply<kRows - 1>(product, rows, to);
-  }
-}
+void multiply(const Product& product, Rows rows, Destination to);
 
-HWY_NOINLINE inline void multiply(const Product& product, Rows rows, Tile& tile) {
+HWY_INLINE void multiply(const Product& product, Rows rows, Tile& tile) {
   multiply(product, rows, Destination{tile.of[0], kTileWidth});
 }
 
@@ -150,7 +112,8 @@ HWY_INLINE Product by_columns(const Tensor& left, const PackedMatrix& right, Ran
           .strip_count = columns.size() / kLine};
 }
 
-/// The last tiles are cut to heights that keep kSumsInFlight, which one row does not, nor two rows of four strips.
+/// The last tiles are cut to heights that keep kSumsInFlight, which one row does not, nor two rows of four
+/// strips.
 constexpr std::size_t next_tile_rows(std::size_t left, int strips) {
   if (kTileRows < 6 || left <= 6) return lesser<std::size_t>(kTileRows, left);
   if (left == 7) return strips == 3 ? 5 : 4;

@@ -8,6 +8,7 @@
 #endif
 
 #include <cmath>
+#include <span>
 
 #include "backend/cpu/vector_math-inl.h"
 
@@ -15,7 +16,7 @@ HWY_BEFORE_NAMESPACE();
 namespace elman::cpu::HWY_NAMESPACE {
 
 struct FloatSpread {
-  float mean = 0, scale = 0;
+  float mean, scale;
 };
 
 /// The units of a group. They take whole lines, of which the last may have padding.
@@ -39,17 +40,23 @@ class GroupUnits {
     return sum_of(sums) * (share_ / static_cast<float>(gates));
   }
 
-  /// Of the lines that `line_at(gate, unit)` gives. It reads them twice, so that a large mean costs no digits.
+  /// For each row, of the lines that `line_at(row, gate, unit)` gives. It reads them twice, so that a large mean costs
+  /// no digits. Each stage is one long chain of instructions, which only the other rows' can keep company.
   template <int kGates, class LineAt>
-  HWY_INLINE FloatSpread spread(const LineAt& line_at) const {
-    const float centre = mean(
-        sum<kGates>([&](int gate, Index unit, const Line& sums) { return sums + real(line_at(gate, unit), unit); }),
-        kGates);
-    const Line squares = sum<kGates>([&](int gate, Index unit, const Line& sums) {
-      const Line gap = real(line_at(gate, unit) - splat(centre), unit);
-      return mul_add(gap, gap, sums);
-    });
-    return {centre, 1 / std::sqrt(mean(squares, kGates) + kNormEpsilon)};
+  HWY_INLINE void find_spreads(std::span<FloatSpread> rows, const LineAt& line_at) const {
+    for (std::size_t row = 0; row < rows.size(); ++row) {
+      const Line sums = sum<kGates>(
+          [&](int gate, Index unit, const Line& before) { return before + real(line_at(row, gate, unit), unit); });
+      rows[row].mean = mean(sums, kGates);
+    }
+    for (std::size_t row = 0; row < rows.size(); ++row) {
+      const Line squares = sum<kGates>([&](int gate, Index unit, const Line& before) {
+        const Line gap = real(line_at(row, gate, unit) - splat(rows[row].mean), unit);
+        return mul_add(gap, gap, before);
+      });
+      rows[row].scale = mean(squares, kGates);
+    }
+    for (FloatSpread& row : rows) row.scale = 1 / std::sqrt(row.scale + kNormEpsilon);
   }
 
  private:

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <utility>
 #include <vector>
 
 #include "backend/planner/pass_ways.h"
@@ -108,6 +109,13 @@ LayerPlan step_plan(const GpuModel& gpu, const LayerShape& shape, Kernel kernel,
 }  // namespace
 
 Candidate fused_step_candidate(const GpuModel& gpu, const LayerShape& shape, const Inquiry& inquiry) {
+  if (shape.usual_rows > 0 && !inquiry.only && !inquiry.all) {
+    // Tiles that suit the whole batch would be mostly padding in the later steps of a ragged one.
+    LayerShape usual = shape;
+    usual.rows = std::exchange(usual.usual_rows, 0);
+    const Division division = fused_step_candidate(gpu, usual, inquiry).division;
+    return fused_step_candidate(gpu, shape, {.prices = inquiry.prices, .only = &division});
+  }
   const auto chosen = choose_ways(shape, inquiry, fused_ways(gpu, inquiry.prices, shape, Pass::forward),
                                   fused_ways(gpu, inquiry.prices, shape, Pass::backward));
   if (!chosen) return {.refusal = "its tile needs more shared memory"};

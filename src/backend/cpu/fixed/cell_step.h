@@ -26,7 +26,7 @@ struct CellStepOp {
 
 using CellStep = void (*)(const CellStepOp&);
 
-/// For the instruction set in use. cell_step.cpp.in defines this for each cell. A cell's other forms get null.
+/// For the instruction set in use. cell_loops.cpp.in defines this for each cell. A cell's other forms get null.
 template <class Type>
 CellStep cell_step_of();
 
