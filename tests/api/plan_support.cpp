@@ -1,5 +1,6 @@
 #include "api/plan_support.h"
 
+#include <algorithm>
 #include <map>
 #include <stdexcept>
 
