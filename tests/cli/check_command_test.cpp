@@ -6,6 +6,7 @@
 #include "core/cell_list.h"
 #include "core/gpu_kernels.h"
 #include "engine/stack_support.h"
+#include "support/cells.h"
 #include "support/faulty_backend.h"
 #include "support/program.h"
 #include "verify/repeated_case.h"
@@ -14,8 +15,10 @@
 namespace elman::test {
 namespace {
 
-std::size_t cells_that(bool (*holds)(const reference::Equations&)) {
-  return std::ranges::count_if(kCells, holds, reference::equations_of);
+/// Among those that have the kernel.
+std::size_t cells_that(Kernel kernel, bool (*holds)(const reference::Equations&)) {
+  return std::ranges::count_if(
+      kCells, [&](Cell cell) { return description_of(cell).has(kernel) && holds(reference::equations_of(cell)); });
 }
 
 TEST(CheckCommand, SurveyHasEveryInstanceThatTheDeviceOffers) {
@@ -25,16 +28,21 @@ TEST(CheckCommand, SurveyHasEveryInstanceThatTheDeviceOffers) {
   for (const Kernel kernel : kForcedKernels) {
     const auto precisions = std::ranges::count_if(kPrecisions, [&](Precision each) { return offers(kernel, each); });
     const std::string name(name_of(kernel));
-    for (const char* form : {", small tile", ", large tile"}) {
-      EXPECT_EQ(subjects.count(kernel == Kernel::plain_step ? name : name + form), kCells.size() * precisions) << name;
+    const std::size_t all = cells_that(kernel, [](const auto&) { return true; }) * precisions,
+                      full = full_cells().size() * precisions;
+    if (kernel == Kernel::plain_step) {
+      EXPECT_EQ(subjects.count(name), all);
+    } else {
+      EXPECT_EQ(subjects.count(name + ", small tile"), all) << name;
+      EXPECT_EQ(subjects.count(name + ", large tile"), kernel == Kernel::block ? all : full) << name;
     }
     EXPECT_EQ(subjects.count(name + ", saturated"),
-              precisions > 0 ? cells_that([](const auto& cell) { return !cell.switches(); }) : 0)
+              precisions > 0 ? cells_that(kernel, [](const auto& cell) { return !cell.switches(); }) : 0)
         << name;
     if (!is_persistent(kernel)) continue;
     EXPECT_EQ(subjects.count(name + ", long"), precisions > 0 ? 2 : 0) << name;
-    EXPECT_EQ(subjects.count(name + ", small tile with U"), kCells.size() * precisions) << name;
-    EXPECT_EQ(subjects.count(name + ", large tile with U"), kernel == Kernel::block ? kCells.size() * precisions : 0);
+    EXPECT_EQ(subjects.count(name + ", small tile with U"), full) << name;
+    EXPECT_EQ(subjects.count(name + ", large tile with U"), kernel == Kernel::block ? full : 0);
   }
 }
 
@@ -47,7 +55,7 @@ TEST(CheckCommand, ThoroughSurveyLooksForRacesInEveryKernelThatHandsOver) {
     if (!offers(kernel, precision)) continue;
     const std::string name(name_of(kernel));
     EXPECT_EQ(subjects.count(name + ", long memory"),
-              cells_that([](const auto& cell) { return cell.memory.has_value(); }))
+              cells_that(kernel, [](const auto& cell) { return cell.memory.has_value(); }))
         << name;
     for (const char* form : {", wide, repeated", ", crowded, repeated"}) {
       EXPECT_EQ(subjects.count(name + form), kernel == Kernel::plain_step ? 0U : 2U) << name << form;
