@@ -483,23 +483,27 @@ typedef struct elman_streamer elman_streamer;
 enum { ELMAN_ALL_ROWS = -1 };
 
 /// A tensor in host memory, under the name that torch.nn's layers or cells give it: "weight_ih_l0",
-/// "bias_hh_l1_reverse", "weight_hh". A matrix has one step, and a bias one row too.
+/// "bias_hh_l1_reverse", "weight_hh". A matrix has one step, and a bias one row too. Layer norm's are
+/// "unit_parameters_l0", or its parts "gain_ih_l0", "gain_hh_l0", "gain_c_l0" and "bias_c_l0".
 typedef struct elman_weight {
   const char* name;
   elman_tensor tensor;
 } elman_weight;
 
-/// The weights' names and shapes give the cell, the sizes, the layers and the directions.
+/// The weights' names and shapes give the sizes, the layers, the directions, layer norm and most cells. Four gates are
+/// an LSTM's unless `cell` says otherwise. A model file of elman's own needs neither `cell` nor `heads`.
 typedef struct elman_streamer_description {
   size_t size;
   const elman_weight* weights;  ///< In any order. Those with other names are passed over.
   size_t weight_count;
   const char* path;    ///< Instead of `weights`: any safetensors file.
   const char* prefix;  ///< Optional: what comes before the names, as "encoder.lstm.".
-  int32_t cell;        ///< Needed only to tell ELMAN_TANH from ELMAN_RELU.
+  int32_t cell;        ///< Needed for ELMAN_TANH, ELMAN_RELU and ELMAN_SLSTM.
   int32_t precision;   ///< As for elman_model_load.
   int64_t batch;       ///< B. Zero is one.
   int64_t max_steps;   ///< Memory for calls of up to so many steps is taken now. Longer ones are served too.
+  int64_t heads;       ///< N, if weight_hh is [G H, H / N]. Zero leaves it to the shapes and a `cell` of several gates.
+  double cell_clip;    ///< As a stack's. No weight shows it.
 } elman_streamer_description;
 
 typedef struct elman_streamer_info {
@@ -509,6 +513,7 @@ typedef struct elman_streamer_info {
   int64_t layers, directions;     ///< L and D.
   int64_t states;                 ///< How many the cell has: h, and any others such as the LSTM's c.
   int64_t batch;
+  int64_t heads, layer_norm;
 } elman_streamer_info;
 
 /// Every row starts from a zero state. ELMAN_BAD_INPUT names a weight that is missing, misshapen or not finite.
@@ -601,6 +606,9 @@ typedef struct elman_training {
   /// validation the last.
   int32_t (*observe)(void* context, const elman_progress* progress);
   void* context;
+
+  int64_t heads;       ///< Each layer's units are divided among so many recurrences. Zero is one.
+  int64_t layer_norm;  ///< If not zero, an LSTM or GRU is layer-normalised.
 } elman_training;
 
 /// Learns a vocabulary and a new model from the examples. ELMAN_FAILED says where, if training diverges.

@@ -255,6 +255,8 @@ struct Training {
   std::int64_t window = 0;
   std::int64_t steps = 0;
   std::uint64_t seed = 1;
+  std::int64_t heads = 1;
+  bool layer_norm = false;
 };
 
 class Trainer {
@@ -279,6 +281,8 @@ class Trainer {
     fields_.window = training.window;
     fields_.steps = training.steps;
     fields_.seed = training.seed;
+    fields_.heads = training.heads;
+    fields_.layer_norm = training.layer_norm ? 1 : 0;
   }
 
   /// Learns a vocabulary and a new model. With `validation`, the model that did best on it is kept.

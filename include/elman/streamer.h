@@ -21,6 +21,8 @@ struct StreamerOptions {
   std::int64_t max_steps = 0;
   std::optional<Precision> precision{};
   bool int8 = false;  ///< Instead of `precision`.
+  std::int64_t heads = 0;
+  double cell_clip = 0;
 };
 
 using Weight = elman_weight;
@@ -63,7 +65,7 @@ class Streamer : public detail::Owner<elman_streamer, elman_streamer_destroy> {
     detail::throw_unless_ok(elman_streamer_queue(get(), x, steps, lengths, y, stream));
   }
 
-  /// State 0 is h, and 1 the LSTM's c: [L D, B, width], or [L D, width] for one row.
+  /// State 0 is h, 1 is c, and 2 and 3 are the sLSTM's n and m: [L D, B, width], or [L D, width] for one row.
   std::vector<float> state(int which = 0, std::int64_t row = ELMAN_ALL_ROWS) const {
     const StreamerInfo sizes = info();
     const std::int64_t rows = sizes.layers * sizes.directions * (row == ELMAN_ALL_ROWS ? sizes.batch : 1);
@@ -90,6 +92,8 @@ class Streamer : public detail::Owner<elman_streamer, elman_streamer_destroy> {
     if (options.int8) fields.precision = ELMAN_INT8;
     fields.batch = options.batch;
     fields.max_steps = options.max_steps;
+    fields.heads = options.heads;
+    fields.cell_clip = options.cell_clip;
     return fields;
   }
 };

@@ -6,7 +6,7 @@ import ctypes
 import os
 import re
 from collections.abc import Iterable, Mapping
-from ctypes import POINTER, c_char, c_char_p, c_int32, c_int64, c_size_t, c_void_p
+from ctypes import POINTER, c_char, c_char_p, c_double, c_int32, c_int64, c_size_t, c_void_p
 from typing import TYPE_CHECKING, Any, Literal
 
 from elman import _dlpack
@@ -31,9 +31,9 @@ if TYPE_CHECKING:
 
     Floats = NDArray[np.float32]
 
-Cell = Literal["tanh", "relu", "lstm", "gru", "leaky"]
-_CELLS: dict[Cell, int] = {"tanh": 1, "relu": 2, "lstm": 3, "gru": 4, "leaky": 5}
-_WEIGHT_NAME = r"\.?(weight_(ih|hh|hr)|bias_(ih|hh)|unit_parameters)(_l\d+(_reverse)?)?"
+Cell = Literal["tanh", "relu", "lstm", "gru", "leaky", "slstm"]
+_CELLS: dict[Cell, int] = {"tanh": 1, "relu": 2, "lstm": 3, "gru": 4, "leaky": 5, "slstm": 6}
+_WEIGHT_NAME = r"\.?(weight_(ih|hh|hr)|bias_(ih|hh|c)|gain_(ih|hh|c)|unit_parameters)(_l\d+(_reverse)?)?"
 
 
 class _Weight(ctypes.Structure):
@@ -50,6 +50,8 @@ class _Description(Struct):
         precision=c_int32,
         batch=c_int64,
         max_steps=c_int64,
+        heads=c_int64,
+        cell_clip=c_double,
     )
 
 
@@ -64,6 +66,8 @@ class _Info(Struct):
         directions=c_int64,
         states=c_int64,
         batch=c_int64,
+        heads=c_int64,
+        layer_norm=c_int64,
     )
 
 
@@ -118,8 +122,9 @@ class Streamer:
     """Runs a recurrent stack a few steps at a time, and keeps each row's state. It is for one thread at a time.
 
     `weights` are arrays by PyTorch's names, as in a `state_dict()`, or a safetensors file, and are copied. `prefix` is
-    what comes before "weight_ih_l0". Their shapes give the sizes and the cell, except that `cell` must tell "tanh" from
-    "relu". Memory for calls of up to `max_steps` is taken now. `precision` may also be "int8", on the CPU.
+    what comes before "weight_ih_l0". Their shapes give the sizes, layer norm and most cells. Except for a model file of
+    elman's own, `cell` must name "tanh", "relu" and "slstm", and `heads` say if there are several. No weight shows an
+    LSTM's `cell_clip`. Memory for calls of up to `max_steps` is taken now. `precision` may be "int8", on the CPU.
     """
 
     def __init__(
@@ -133,6 +138,8 @@ class Streamer:
         device: str = "auto",
         precision: InferencePrecision | None = None,
         threads: int = 0,
+        heads: int | None = None,
+        cell_clip: float | None = None,
     ) -> None:
         import numpy as np  # Not at the top, where it would slow every start of the program.
 
@@ -147,6 +154,8 @@ class Streamer:
             precision=code,
             batch=_count("batch", batch, 1),
             max_steps=0 if max_steps is None else _count("max_steps", max_steps, 1),
+            heads=0 if heads is None else _count("heads", heads, 1),
+            cell_clip=cell_clip or 0,
         )
         if isinstance(weights, str | bytes | os.PathLike):
             os.stat(weights)  # For Python's own FileNotFoundError, and its refusal of a zero byte.
@@ -169,6 +178,8 @@ class Streamer:
         self.output_size: int = info.directions * info.output
         self.num_layers: int = info.layers
         self.bidirectional: bool = info.directions == 2
+        self.heads: int = info.heads
+        self.layer_norm: bool = info.layer_norm != 0
         self.batch: int = info.batch
 
         # Looked up once, since finding them again would be a good part of a small step's time.
@@ -232,7 +243,7 @@ class Streamer:
 
     @property
     def state(self) -> Any:
-        """A copy, as PyTorch's layers give theirs: h, or (h, c) for an LSTM, each [L D, B, H]. Assign to set it."""
+        """A copy of h, an LSTM's (h, c) or an sLSTM's (h, c, n, m), each [L D, B, H]. Assign to set it."""
         states = [self._empty(shape, self._float32) for shape in self._state_shapes()]
         for which, state in enumerate(states):
             _get_state(self._handle, which, _ALL_ROWS, state.ctypes.data, state.size)

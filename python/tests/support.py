@@ -95,13 +95,13 @@ def _training_data(name):
     return "\n".join(lines) + "\n"
 
 
-def train(recipe, folder):
+def train(recipe, folder, *more):
     task, name, *options = RECIPES[recipe].split()
     (folder / name).write_text(_training_data(name), encoding="utf-8")
     path = folder / f"{recipe}.safetensors"
     sizes = ["--hidden", 7, *([] if name.endswith(".ts") else ["--embed", 5])]
     schedule = ["--steps", 20, "--batch", 4, "--lr", 0.03, "--device", "cpu", "--threads", 1]
-    run_program("train", task, "--train", folder / name, "--out", path, *sizes, *schedule, *options)
+    run_program("train", task, "--train", folder / name, "--out", path, *sizes, *schedule, *options, *more)
     return str(path)
 
 

@@ -56,6 +56,17 @@ def test_it_agrees_with_the_engine_on_empty_rows_too(model_file, tmp_path):
     assert_close(run(export(model_file, tmp_path), network, inputs, lengths, previous)[0], torch.tensor(expected), 1e-5)
 
 
+@pytest.mark.parametrize("recipe", ["lm-lstm", "tag-tanh", "seq2seq-gru"])
+def test_heads_become_one_wide_matrix(recipe, tmp_path):
+    plain = train(recipe, tmp_path, "--hidden", 6)
+    network, lengths = PlainNetwork(plain), [3, 0, 6]  # It only makes the inputs.
+    inputs, previous, _ = network.batch(6, [6, 6, 6])
+    targets = previous[:, 1:] if network.architecture == "encoder-decoder" else None
+    model = train(recipe, tmp_path, "--hidden", 6, "--heads", 3)
+    expected = elman.load(model, device="cpu").logits(inputs, lengths, targets=targets)
+    assert_close(run(export(model, tmp_path), network, inputs, lengths, previous)[0], torch.tensor(expected), 1e-5)
+
+
 def test_the_file_is_valid_and_has_the_standard_operators_and_the_metadata(model_file, tmp_path):
     model, metadata = onnx.load(export(model_file, tmp_path)), PlainNetwork(model_file).metadata
     onnx.checker.check_model(model, full_check=True)

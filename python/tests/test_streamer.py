@@ -58,6 +58,59 @@ def test_trained_weights_keep_their_outputs_over_a_long_stream(kind, precision, 
     assert error_of(y, layer.double()(x.double())[0].detach()) <= limit
 
 
+def test_layer_norm_is_read_whole_or_in_parts_and_never_passed_over():
+    weights, x = layer_of("gru", layers=1).state_dict(), torch.randn(3, 1, 5)
+    gains = {"gain_ih_l0": torch.rand(21), "gain_hh_l0": torch.rand(21)}
+    h, wanted = torch.zeros(1, 7), []
+    for step in x:
+        u, w = (
+            torch.nn.functional.layer_norm(
+                fed @ weights[f"weight_{side}"].T, [21], gains[f"gain_{side}"], weights[f"bias_{side}"]
+            )
+            for fed, side in [(step, "ih_l0"), (h, "hh_l0")]
+        )
+        r, z = (u + w)[:, :14].sigmoid().chunk(2, 1)
+        wanted.append(h := (1 - z) * (u[:, 14:] + r * w[:, 14:]).tanh() + z * h)
+    for norm in (gains, {"unit_parameters_l0": torch.cat(list(gains.values()))}):
+        streamer = streamer_of(weights | norm)
+        assert (streamer.cell, streamer.layer_norm) == ("gru", True)
+        assert error_of(streamer(x), torch.stack(wanted)) <= 1e-5
+    for others, cell, words in [
+        (weights | {"gain_ih_l0": gains["gain_ih_l0"]}, None, "gain_hh_l0. is missing"),
+        (weights | gains | {"bias_c_l0": torch.zeros(7)}, None, "bias_c_l0. has no place"),
+        (layer_of("tanh").state_dict() | gains, "tanh", "gain_hh_l0. has no place"),
+    ]:
+        with pytest.raises(elman.Error, match=words):
+            streamer_of(others, cell=cell)
+
+
+def test_the_parts_of_a_layer_norm_are_shared_among_the_heads():
+    path = KEPT_MODELS.parent / "format-4/tag-norm.safetensors"
+    weights = pytest.importorskip("safetensors.torch").load_file(path)
+    parts = weights.pop("rnn.unit_parameters_l0").view(2, -1).split([12, 12, 3, 3], 1)
+    names = ["gain_ih", "gain_hh", "gain_c", "bias_c"]
+    weights |= {f"rnn.{name}_l0": part.flatten() for name, part in zip(names, parts, strict=True)}
+    whole, in_parts = streamer_of(path, prefix="rnn."), streamer_of(weights, prefix="rnn.", cell="lstm")
+    x = torch.randn(4, 1, whole.input_size)
+    assert np.array_equal(in_parts(x), whole(x))
+
+
+def test_weights_in_heads_need_their_cell():
+    weights = pytest.importorskip("safetensors.torch").load_file(KEPT_MODELS.parent / "format-4/lm-slstm.safetensors")
+    for options, words in [({}, "suits no cell.*heads"), ({"heads": 2}, "lstm or slstm")]:
+        with pytest.raises(elman.Error, match=words):
+            streamer_of(weights, prefix="rnn.", **options)
+    streamer = streamer_of(weights, prefix="rnn.", cell="slstm")
+    assert (streamer.cell, streamer.heads, len(streamer.state)) == ("slstm", 2, 4)
+
+
+def test_a_tensor_marks_an_slstm_of_one_head():
+    weights = layer_of("lstm").state_dict() | {"slstm": torch.empty(0)}
+    assert streamer_of(weights).cell == "slstm"
+    with pytest.raises(elman.Error, match="marks the weights"):
+        streamer_of(weights, cell="lstm")
+
+
 def test_int8_gives_more_bits_to_a_narrow_input_and_to_large_weights():
     weights = layer_of("gru", 8, 64).state_dict()
     weights["weight_hh_l1"] *= 20

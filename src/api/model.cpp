@@ -5,6 +5,7 @@
 #include "api/tables.h"
 #include "inference/generation.h"
 #include "inference/prediction.h"
+#include "model/parts.h"
 
 namespace elman::api {
 namespace {
@@ -136,7 +137,9 @@ elman_model::elman_model(std::shared_ptr<Device> home, SavedModel saved, Precisi
       int8(in_int8),
       encoding(std::move(saved.encoding)),
       model(device->backend(), saved.description, saved.weights),
-      logits(model, encoding, precision, int8) {}
+      logits(model, encoding, precision, int8) {
+  if (int8) require_int8(device->backend(), model.description());
+}
 
 elman_status elman_model_load(elman_device* device, const char* path, int32_t precision, elman_model** model) {
   return create(

@@ -29,7 +29,7 @@ std::string as_plan_field(const Setting& setting) {
 std::string as_model_field(const Setting& setting) { return among({{"precision"}}, setting); }
 
 std::string as_streamer_field(const Setting& setting) {
-  return among({{"batch"}, {"seq_len", "max_steps"}, {"cell"}, {"precision"}, {"device"}}, setting);
+  return among({{"batch"}, {"seq_len", "max_steps"}, {"cell"}, {"heads"}, {"precision"}, {"device"}}, setting);
 }
 
 std::string as_device_name(const Setting& setting) { return among({{"device"}}, setting); }
@@ -43,6 +43,8 @@ std::string as_training_field(const Setting& setting) {
                 {"unit"},
                 {"cell"},
                 {"layers"},
+                {"heads"},
+                {"layer_norm"},
                 {"bidirectional"},
                 {"precision"},
                 {"dropout"},

@@ -1,5 +1,8 @@
 #include "inference/streaming/streamer.h"
 
+#include <algorithm>
+#include <limits>
+
 #include "api/device.h"
 #include "api/sole_use.h"
 #include "base/unicode.h"
@@ -54,8 +57,14 @@ std::unique_ptr<elman_streamer> create_streamer(const std::shared_ptr<Device>& d
                                 .max_steps = asked.max_steps};
   const std::string_view prefix = asked.prefix ? asked.prefix : "";
   const TensorFile file = weights_of(asked, prefix);
-  const NamedStack stack =
-      find_stack(file, prefix, asked.cell == 0 ? std::nullopt : std::optional(cell_of(asked.cell)));
+  require(asked.cell_clip >= 0, "cell_clip is {}, and must be positive, or zero for none", asked.cell_clip);
+  using Float = std::numeric_limits<float>;
+  StackHints hints;
+  if (asked.cell_clip > 0)
+    hints.cell_clip = static_cast<float>(std::clamp<double>(asked.cell_clip, Float::min(), Float::max()));
+  if (asked.cell != 0) hints.cell = cell_of(asked.cell);
+  if (asked.heads != 0) hints.heads = asked.heads;
+  const NamedStack stack = find_stack(file, prefix, hints);
 
   auto made = std::make_unique<elman_streamer>();
   made->device = device;
@@ -115,15 +124,19 @@ const char* elman_streamer_describe(const elman_streamer* streamer) {
 elman_status elman_streamer_inspect(const elman_streamer* streamer, elman_streamer_info* info) {
   return guarded([&] {
     const StackDescription& stack = given(streamer, "the streamer").streamer->description();
-    const elman_streamer_info known{.cell = ELMAN_TANH + static_cast<int>(stack.cell),
+    const CellDescription& cell = description_of(stack.cell);
+    const auto named = std::ranges::find(named_cells(), cell.users_name(), [](Cell each) { return name_of(each); });
+    const elman_streamer_info known{.cell = ELMAN_TANH + static_cast<int>(*named),
                                     .precision = streamer->precision,
                                     .input = stack.input,
                                     .hidden = stack.hidden,
                                     .output = stack.output(),
                                     .layers = stack.layers,
                                     .directions = stack.directions(),
-                                    .states = description_of(stack.cell).state_count(),
-                                    .batch = stack.max_batch};
+                                    .states = cell.state_count(),
+                                    .batch = stack.max_batch,
+                                    .heads = stack.groups,
+                                    .layer_norm = cell.normalises ? 1 : 0};
     write(known, info, "info");
   });
 }

@@ -11,11 +11,11 @@
 #include "cli/predict_input.h"
 #include "cli/program.h"
 #include "cli/table_output.h"
-#include "engine/fixed_weights.h"
 #include "formats/data_for_model.h"
 #include "formats/model_file.h"
 #include "inference/generation.h"
 #include "inference/prediction.h"
+#include "model/parts.h"
 #include "train/run/device_options.h"
 #include "train/run/read_option_list.h"
 
@@ -50,7 +50,7 @@ struct Loaded {
         options(arguments.inference) {
     options.precision = arguments.device.precision_on(device.backend->info());
     options.stack = arguments.device.stack;
-    if (options.int8) require_int8(*device.backend);
+    if (options.int8) require_int8(*device.backend, saved.description);
   }
 
   void tell(const Console& console) const {

@@ -5,7 +5,6 @@
 #include "backend/planner/layer_planner.h"
 #include "base/fail.h"
 #include "cli/program.h"
-#include "core/cell_list.h"
 #include "engine/describe_plan.h"
 #include "formats/model_file.h"
 #include "model/encoder_decoder.h"
@@ -19,10 +18,10 @@ constexpr std::string_view kAssumedGpu = "h100";
 struct Arguments {
   std::string model;
   std::optional<Cell> cell;
-  std::optional<Index> hidden, embed;
+  std::optional<Index> hidden, embed, heads;
   std::optional<int> layers;
   std::optional<float> dropout;
-  bool bidirectional = false;
+  bool bidirectional = false, layer_norm = false;
   Index batch = 32, steps = 64;
   bool inference = false;
   bool graphviz = false;
@@ -63,7 +62,10 @@ ModelDescription model_of(const Arguments& arguments) {
   model.input = arguments.embed.value_or(model.input);
   model.layers = arguments.layers.value_or(model.layers);
   model.dropout = arguments.dropout.value_or(model.dropout);
+  model.heads = arguments.heads.value_or(model.heads);
   model.bidirectional |= arguments.bidirectional;
+  model.layer_norm |= arguments.layer_norm;
+  validate_cell(model);
   return model;
 }
 
@@ -104,10 +106,13 @@ Command plan_command() {
   Command command{"plan", "Show the kernels, memory and streams that the recurrent layers would use; needs no GPU",
                   [arguments](const Console& console) { run_plan(*arguments, console); }};
   command.add_path("MODEL", "FILE", "Optional: takes the sizes from a file that `elman train` wrote", arguments->model);
-  command.add_choice("cell", "By default lstm", arguments->cell, kCells);
+  command.add_choice("cell", "By default lstm", arguments->cell, named_cells());
   command.add_integer("hidden", "By default 256", arguments->hidden, 1, kLargestWidth);
   command.add_integer("embed", "The first layer's input width; by default 64", arguments->embed, 1, kLargestWidth);
   command.add_integer("layers", "By default 1", arguments->layers, 1, kMostLayers);
+  command.add_integer("heads", "Recurrences that share a layer's units; by default 1", arguments->heads, 1,
+                      kLargestWidth);
+  command.add_flag("layer_norm", "For an lstm or gru", arguments->layer_norm);
   command.add_flag("bidirectional", "Both directions", arguments->bidirectional);
   command.add_real("dropout", "Between layers", arguments->dropout, 0, 1);
   command.add_integer("batch", "By default 32", arguments->batch, 1, Index{1} << 20);

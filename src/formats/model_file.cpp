@@ -19,18 +19,31 @@ constexpr std::string_view kTrainingPrefix = "training.";
 constexpr Index kLongestOutput = Index{1} << 24, kLongestContext = Index{1} << 31;
 /// The first format with forecasters, and with answers at each step of a series.
 constexpr int kWindowedFormat = 3;
+/// The first with heads and layer norm.
+constexpr int kHeadsFormat = 4;
+
+/// The oldest format that can hold the model.
+int format_for(const SavedModel& model) {
+  const ModelDescription& description = model.description;
+  return std::max({description_of(description.form()).model_format, model.encoding.windowed() ? kWindowedFormat : 1,
+                   description.heads > 1 ? kHeadsFormat : 1});
+}
 
 /// Lists the metadata once, for a Writer and for a Reader. An entry comes after all that decide whether it is there.
 template <class Archive, class Saved>
-void visit_metadata(Archive& archive, Saved& model) {
+void visit_metadata(Archive& archive, Saved& model, int format) {
   auto& description = model.description;
   auto& encoding = model.encoding;
   archive.choice("task", encoding.task, kTasks);
   archive.choice("architecture", description.architecture, kArchitectures);
-  archive.choice("cell", description.cell, kCells);
+  archive.choice("cell", description.cell, named_cells());
   archive.number("input_width", description.input);
   archive.number("hidden", description.hidden);
   archive.number("layers", description.layers);
+  if (format >= kHeadsFormat) {
+    archive.number("heads", description.heads);
+    archive.flag("layer_norm", description.layer_norm);
+  }
   archive.flag("bidirectional", description.bidirectional);
   archive.number("dropout", description.dropout);
   archive.number("recurrent_dropout", description.recurrent_dropout);
@@ -156,7 +169,9 @@ bool suits_task(const ModelDescription& description, const Encoding& encoding) {
 
 void read_description(const Metadata& metadata, SavedModel& model) {
   const Reader reader(metadata);
-  visit_metadata(reader, model);
+  int format = 0;
+  reader.number(kFormatKey, format);
+  visit_metadata(reader, model, format);
   Encoding& encoding = model.encoding;
   if (encoding.task == TaskKind::lm) encoding.outputs = encoding.inputs;
   encoding.reads_ahead = model.description.bidirectional;
@@ -165,6 +180,8 @@ void read_description(const Metadata& metadata, SavedModel& model) {
   require(suits_task(model.description, encoding), "its description does not suit the task {}", name_of(encoding.task));
   require(encoding.series() || encoding.inputs.size() > encoding.inputs.special_count(), "its vocabulary is empty");
   require(encoding.regression() || encoding.outputs.size() > 0, "it has no classes");
+  require(format >= description_of(model.description.cell).model_format, "format {} has no {} cell", format,
+          name_of(model.description.cell));
 }
 
 void take_weights(TensorFile& file, SavedModel& model) {
@@ -222,7 +239,7 @@ void require_storable(const ModelDescription& description, const Encoding& encod
 }
 
 int newest_model_format() {
-  int newest = kWindowedFormat;
+  int newest = kHeadsFormat;
   for (const Cell cell : kCells) newest = greater(newest, description_of(cell).model_format);
   return newest;
 }
@@ -230,9 +247,9 @@ int newest_model_format() {
 TensorFile tensor_file_of(const SavedModel& model) {
   TensorFile file;
   const Writer writer{file.metadata};
-  writer.number(kFormatKey, greater<int>(description_of(model.description.cell).model_format,
-                                         model.encoding.windowed() ? kWindowedFormat : 1));
-  visit_metadata(writer, model);
+  const int format = format_for(model);
+  writer.number(kFormatKey, format);
+  visit_metadata(writer, model, format);
   for (const ParameterInfo& info : list_parameters(model.description)) {
     const std::vector<float>& values = model.weights.at(info.name);
     if (!all_finite(values)) {

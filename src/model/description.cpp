@@ -1,8 +1,10 @@
 #include "model/description.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/message.h"
+#include "core/cell_list.h"
 
 namespace elman {
 namespace {
@@ -18,8 +20,23 @@ void validate_output_recurrence(const ModelDescription& model) {
   require(!model.bidirectional,
           message("output recurrence runs forward only").remedy("drop {}", Setting{"bidirectional"}));
   require(model.layers == 1, message("output recurrence has one layer").remedy("drop {}", Setting{"layers"}));
+  require(model.heads == 1, message("output recurrence has no state to divide").remedy("drop {}", Setting{"heads"}));
   require(model.recurrent_dropout == 0,
           message("output recurrence has no state to drop").remedy("use {}", Setting{"dropout"}));
+}
+
+void validate_layer_norm(const ModelDescription& model) {
+  Setting able{"cell"};
+  for (const Cell cell : named_cells()) {
+    if (has_layer_norm(cell)) able.values.emplace_back(name_of(cell));
+  }
+  require(has_layer_norm(model.cell), message("the {} cell has no layer norm", name_of(model.cell))
+                                          .remedy("use {}", able)
+                                          .remedy("drop {}", Setting{"layer_norm"}));
+  // Less its own mean, a lone number is always zero.
+  Message narrow = message("layer norm needs at least 2 units to normalise over").remedy("raise {}", Setting{"hidden"});
+  if (model.heads > 1) narrow.remedy("lower {}", Setting{"heads"});
+  require(model.hidden > model.heads, narrow);
 }
 
 }  // namespace
@@ -33,6 +50,20 @@ double loss_of(NumberLoss loss, double error) {
   if (loss == NumberLoss::squared) return error * error;
   const auto size = static_cast<float>(kSharpness * std::abs(error));
   return size + std::log(1 + std::exp(-2 * size));
+}
+
+bool has_layer_norm(Cell cell) {
+  return std::ranges::any_of(kCells, [cell](Cell form) {
+    return description_of(form).normalises && description_of(form).form_of == name_of(cell);
+  });
+}
+
+void validate_cell(const ModelDescription& description) {
+  require_within("the number of heads", description.heads, 1, kLargestWidth);
+  require(description.hidden % description.heads == 0,
+          message("{} heads cannot share {} units equally", description.heads, description.hidden)
+              .remedy("make {} a multiple of {}", Setting{"hidden"}, Setting{"heads"}));
+  if (description.layer_norm) validate_layer_norm(description);
 }
 
 void validate(const ModelDescription& description) {
@@ -52,6 +83,7 @@ void validate(const ModelDescription& description) {
     require(probability >= 0 && probability < 1, "dropout is {}, and must be at least 0 and below 1", probability);
   }
   if (description.architecture == Architecture::output_recurrence) validate_output_recurrence(description);
+  validate_cell(description);
 }
 
 }  // namespace elman

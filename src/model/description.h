@@ -33,9 +33,9 @@ double loss_of(NumberLoss loss, double error);
 /// All that decides a model's parameters and what it computes with them.
 struct ModelDescription {
   Architecture architecture = Architecture::hidden_recurrence;
-  Cell cell = Cell::tanh;
-  Index vocabulary = 0;  ///< How many input tokens there are. Zero: the input is frames of real numbers.
-  Index input = 0;       ///< The width of an embedding, or of a frame.
+  Cell cell = Cell::tanh;  ///< One that users can name.
+  Index vocabulary = 0;    ///< How many input tokens there are. Zero: the input is frames of real numbers.
+  Index input = 0;         ///< The width of an embedding, or of a frame.
   Index hidden = 0;
   int layers = 1;
   bool bidirectional = false;    ///< In an encoder-decoder, of the encoder.
@@ -47,7 +47,11 @@ struct ModelDescription {
   float recurrent_dropout = 0;
   Index numbers = 1;  ///< How many a regression gives at each step, or after the sequence.
   NumberLoss number_loss = NumberLoss::squared;
+  Index heads = 1;  ///< Each layer's units are so many equal groups, and W joins only those of one group.
+  bool layer_norm = false;
 
+  /// The cell that the stacks run.
+  Cell form() const { return form_of(cell, layer_norm, false); }
   int directions() const { return bidirectional ? 2 : 1; }
   bool regression() const { return classes == 0; }
   Index head_output() const { return regression() ? numbers : classes; }
@@ -58,7 +62,12 @@ inline constexpr Index kLargestWidth = Index{1} << 16;
 inline constexpr Index kLargestVocabulary = Index{1} << 24;
 inline constexpr int kMostLayers = 64;
 
+/// Whether a cell that users name has a layer-normalised form.
+bool has_layer_norm(Cell cell);
+
 /// Throws an invalid_argument Error unless such a model can exist.
 void validate(const ModelDescription& description);
+/// The part of that which concerns the cell, its heads and layer norm.
+void validate_cell(const ModelDescription& description);
 
 }  // namespace elman

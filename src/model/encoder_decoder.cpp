@@ -24,6 +24,7 @@ Blueprint for_decoder(Blueprint blueprint) {
 Encoder::Encoder(const Blueprint& blueprint, const Masks* masks)
     : backend_(blueprint.backend()),
       directions_(blueprint.description().directions()),
+      states_add_(description_of(blueprint.description().cell).states.find('m') == std::string_view::npos),
       input_(blueprint, "encoder.embedding.weight", masks),
       recurrence_(blueprint, "encoder.rnn"),
       final_(blueprint, Index{blueprint.description().layers} * directions_),
@@ -39,8 +40,9 @@ void Encoder::forward(const PackedBatch& batch, RandomState* random, std::uint32
       {.from = top_layer(final[kH], directions_), .to = by_direction(context(rows), directions_)}};
   for (int which = 0; which < kMostStates; ++which) {
     if (!summed[which]) continue;
-    copies.push_back(
-        {.from = one_direction(final[which], 0, 2), .to = summed[which], .addend = one_direction(final[which], 1, 2)});
+    copies.push_back({.from = one_direction(final[which], 1, 2),
+                      .to = summed[which],
+                      .addend = hands_over(which, 0) ? one_direction(final[which], 0, 2) : Tensor{}});
   }
   backend_.copy(copies, stream);
 }
@@ -53,7 +55,8 @@ void Encoder::backward(const NetworkRun& run, const Tensor& d_context, const Sta
   for (int direction = 0; direction < directions_; ++direction) {
     for (int which = 0; which < kMostStates; ++which) {
       if (!d_final[which]) continue;
-      spread.push_back({.from = d_handed_over[which], .to = one_direction(d_final[which], direction, directions_)});
+      spread.push_back({.from = hands_over(which, direction) ? d_handed_over[which] : Tensor{},
+                        .to = one_direction(d_final[which], direction, directions_)});
     }
     const Tensor d_top = top_layer(d_final[kH], directions_).step(direction);
     added.push_back(

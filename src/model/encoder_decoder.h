@@ -5,7 +5,9 @@
 namespace elman {
 
 /// Turns a source into a context, which is the top layer's final state with the directions side by side, and into the
-/// decoder's first state, which is each layer's final state with the directions added.
+/// decoder's first state, which is each layer's final state with the directions added. An sLSTM's c and n are in units
+/// of its own m, so they do not add: the decoder takes those three from the reverse direction, which has just read the
+/// source's start.
 class Encoder {
  public:
   Encoder(const Blueprint& blueprint, const Masks* masks);
@@ -20,8 +22,12 @@ class Encoder {
   const Recurrence& recurrence() const { return recurrence_; }
 
  private:
+  /// Whether the decoder starts from this one of a direction's states.
+  bool hands_over(int which, int direction) const { return which == kH || states_add_ || direction == directions_ - 1; }
+
   Backend& backend_;
   int directions_;
+  bool states_add_;
   InputLayer input_;
   Recurrence recurrence_;
   StateBuffer final_, d_final_, summed_;

@@ -13,20 +13,32 @@ namespace {
 
 float fan_in_bound(Index width) { return 1 / std::sqrt(static_cast<float>(width)); }
 
+/// The unit parameters of one head: its gains, and then its biases.
+std::vector<float> neutral_norm(const CellDescription& cell, Index units) {
+  std::vector<float> values(cell.unit_parameters * units);
+  std::fill_n(values.begin(), cell.gains * units, 1.0F);
+  return values;
+}
+
 void list_stack(const ModelDescription& model, std::string_view stack, Index input, int directions,
                 std::vector<ParameterInfo>& list) {
-  const StackDescription description{.cell = model.cell,
+  const StackDescription description{.cell = model.form(),
                                      .input = input,
                                      .hidden = model.hidden,
                                      .layers = model.layers,
-                                     .bidirectional = directions == 2};
+                                     .bidirectional = directions == 2,
+                                     .groups = model.heads};
+  const CellDescription& cell = description_of(description.cell);
+  const Index units = model.hidden / model.heads;
   for (int layer = 0; layer < model.layers; ++layer) {
     for (int direction = 0; direction < directions; ++direction) {
       for (const WeightShape& shape : weight_shapes(description, layer)) {
         if (!shape.exists()) continue;
         list.push_back({sublayer_weight_name(stack, shape.name, layer, direction),
                         shape.is_matrix ? std::vector{shape.rows, shape.width} : std::vector{shape.width},
-                        fan_in_bound(model.hidden)});
+                        fan_in_bound(shape.member == &SublayerWeights::weight_hh ? units : model.hidden)});
+        if (cell.normalises && shape.member == &SublayerWeights::unit_parameters)
+          list.back().pattern = neutral_norm(cell, units);
       }
     }
   }
@@ -78,6 +90,10 @@ Weights initial_weights(const ModelDescription& description, std::uint64_t seed)
   Weights weights;
   for (const ParameterInfo& info : list_parameters(description)) {
     std::vector<float>& values = weights[info.name];
+    if (!info.pattern.empty()) {
+      while (std::ssize(values) < info.size()) values.insert(values.end(), info.pattern.begin(), info.pattern.end());
+      continue;
+    }
     values.resize(info.size());
     for (float& value : values) {
       value = static_cast<float>(info.bound > 0 ? (2 * uniform(engine) - 1) * info.bound : nearly_normal(engine));

@@ -14,6 +14,8 @@ struct ParameterInfo {
   std::string name;          ///< PyTorch's.
   std::vector<Index> shape;  ///< Of a vector or a matrix.
   float bound = 0;           ///< It starts uniform within this bound or, if that is zero, standard normal.
+  /// If not empty, it starts as these values instead, repeated to its end.
+  std::vector<float> pattern{};
 
   Index size() const { return shape.size() == 1 ? shape[0] : shape[0] * shape[1]; }
 };
@@ -27,7 +29,8 @@ std::string sublayer_weight_name(std::string_view stack, std::string_view tensor
 /// Parameters on the host, by name, each row by row.
 using Weights = std::map<std::string, std::vector<float>>;
 
-/// PyTorch's distributions. A seed gives the same bits on every machine and standard library.
+/// PyTorch's distributions, in which W's bound follows the width of a head. Layer norm starts with gains of one and
+/// biases of zero. A seed gives the same bits on every machine and standard library.
 Weights initial_weights(const ModelDescription& description, std::uint64_t seed);
 
 /// Where an embedding, the head, or a recurrent layer with both its directions lies in the flat array.

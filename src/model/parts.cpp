@@ -1,5 +1,6 @@
 #include "model/parts.h"
 
+#include "base/message.h"
 #include "engine/fixed_weights.h"
 
 namespace elman {
@@ -104,7 +105,7 @@ void InputLayer::backward(const PackedBatch& batch, Stream& stream) const {
 
 StackDescription describe_stack(const ModelDescription& model, const NetworkOptions& options,
                                 const Recurrence::Shape& shape, bool training) {
-  return {.cell = model.cell,
+  return {.cell = model.form(),
           .precision = options.precision,
           .input = shape.input,
           .hidden = model.hidden,
@@ -114,7 +115,8 @@ StackDescription describe_stack(const ModelDescription& model, const NetworkOpti
           .recurrent_dropout = training ? model.recurrent_dropout : 0,
           .max_steps = shape.max_steps,
           .max_batch = options.largest.rows,
-          .training = training};
+          .training = training,
+          .groups = model.heads};
 }
 
 StackOptions stack_options(const ModelDescription& model, const NetworkOptions& network) {
@@ -123,6 +125,23 @@ StackOptions stack_options(const ModelDescription& model, const NetworkOptions& 
     options.memory_budget = ceil_div(options.memory_budget, 2);
   }
   return options;
+}
+
+std::string_view unfixable_feature(const StackDescription& stack) {
+  const CellDescription& cell = description_of(stack.cell);
+  return cell.normalises ? "layer norm" : cell.clips ? "cell clipping" : stack.groups > 1 ? "heads" : "";
+}
+
+void require_int8(Backend& backend, const StackDescription& stack) {
+  require_int8(backend);
+  if (const std::string_view feature = unfixable_feature(stack); !feature.empty()) {
+    fail(Error::Kind::unsupported,
+         message("int8 does not serve layers with {}", feature).remedy("choose another {}", Setting{"precision"}));
+  }
+}
+
+void require_int8(Backend& backend, const ModelDescription& model) {
+  require_int8(backend, describe_stack(model, {}, {}, false));
 }
 
 Recurrence::Recurrence(const Blueprint& blueprint, const Shape& shape)
@@ -138,7 +157,9 @@ Recurrence::Recurrence(const Blueprint& blueprint, const Shape& shape)
     time_records_ = {blueprint.backend(), fresh, blueprint.model.stream()};
   }
   if (blueprint.gradients) d_weights_ = weights_of(*blueprint.gradients, shape.name, stack_.description());
-  if (blueprint.options.int8) quantised_ = fix_weights(blueprint.backend(), stack_.description(), weights_, true);
+  if (!blueprint.options.int8) return;
+  require_int8(blueprint.backend(), stack_.description());
+  quantised_ = fix_weights(blueprint.backend(), stack_.description(), weights_, true);
 }
 
 Recurrence::Recurrence(const Blueprint& blueprint, std::string_view name)

@@ -159,6 +159,12 @@ StackDescription describe_stack(const ModelDescription& model, const NetworkOpti
                                 const Recurrence::Shape& shape, bool training);
 StackOptions stack_options(const ModelDescription& model, const NetworkOptions& network);
 
+/// What the layers have that no FixedStack serves, and so no int8, as in "layer norm". Empty if there is nothing.
+std::string_view unfixable_feature(const StackDescription& stack);
+/// Each throws an `unsupported` Error that names such a feature, or a device that lacks int8.
+void require_int8(Backend& backend, const StackDescription& stack);
+void require_int8(Backend& backend, const ModelDescription& model);
+
 /// A stack's final `h`, or its gradient, for the top layer alone: [directions, rows, hidden].
 Tensor top_layer(const Tensor& h, int directions);
 /// A dense [rows, directions * hidden] matrix, viewed in that same shape.

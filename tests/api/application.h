@@ -15,9 +15,10 @@ void* handle_of(Stream& stream);
 inline std::string device_name() { return device().info().gpu ? "cuda" : "cpu"; }
 
 /// Away from the source tree, the environment says where these are.
-inline std::string kept_model(const std::string& name) {
+inline std::string kept_model(const std::string& name, int format = 1) {
   const char* folder = std::getenv("ELMAN_KEPT_MODELS");  // NOLINT(concurrency-mt-unsafe): nothing sets it.
-  return std::string(folder ? folder : ELMAN_KEPT_MODELS) + "/format-1/" + name + ".safetensors";
+  return std::string(folder ? folder : ELMAN_KEPT_MODELS) + "/format-" + std::to_string(format) + "/" + name +
+         ".safetensors";
 }
 
 }  // namespace elman::test

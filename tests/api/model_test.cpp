@@ -134,6 +134,8 @@ TEST_F(Models, BadRequestsAreRefused) {
   EXPECT_TRUE(throws(train({}, {}), "no examples"));
   EXPECT_TRUE(throws(train({.bidirectional = true}, {{"abc"}}), "would see"));
   EXPECT_TRUE(throws(train({.hidden = -1}, {{"abc"}}), "hidden width is -1"));
+  EXPECT_TRUE(throws(train({.heads = 3}, {{"abc"}}), "make hidden a multiple of heads"));
+  EXPECT_TRUE(throws(train({.cell = Cell::slstm, .layer_norm = true}, {{"abc"}}), "drop layer_norm"));
   EXPECT_TRUE(throws(train({.task = Task::tag}, {{"a b", "N"}}), "examples[0] has 2 words and 1 tags"));
   EXPECT_TRUE(throws(train({.task = Task::tag}, {{.words = {"a"}, .tags = {"N\tV"}}}), "holds a tab", kBadInput));
   EXPECT_TRUE(throws(train({.task = Task::classify}, {{"a", "x"}, {" ", "y"}}), "examples[1] has no input"));
@@ -155,6 +157,8 @@ TEST_F(Models, TrainingGivesTheProgramsFile) {
   folder.write("pairs.tsv", pairs);
   folder.write("text", text);
   expect_same("train seq2seq --train @pairs.tsv", {.task = Task::seq2seq}, examples_of(pairs));
+  expect_same("train lm --train @text --batch 2 --seq-len 4 --heads 2 --layer-norm",
+              {.batch = 2, .window = 4, .heads = 2, .layer_norm = true}, {{text}});
   folder.write("labels.tsv", "x \t ab\ny\tba\n");
   expect_same("train classify --train @labels.tsv", {.task = Task::classify}, {{" ab\n", "x "}, {"ba", "y\r\n"}});
   folder.write("tags.conll", "New York\tproper noun\n\u00a0\tspace\n");

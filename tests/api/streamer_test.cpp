@@ -1,5 +1,4 @@
 #include "api/plan_support.h"
-#include "core/cell_list.h"
 #include "formats/model_file.h"
 #include "support/streamer_case.h"
 
@@ -31,7 +30,7 @@ std::vector<Arithmetic> arithmetics() {
 
 TEST(Streamer, AnyDivisionIntoCallsGivesTheReferencesOutputs) {
   const auto handle = open_device();
-  for (const Cell cell : kCells) {
+  for (const Cell cell : named_cells()) {
     StackCase tested = stream_case(cell);
     if (cell == Cell::lstm) tested.description.projection = 4;
     tested.description.bias = cell != Cell::relu;
@@ -47,6 +46,50 @@ TEST(Streamer, AnyDivisionIntoCallsGivesTheReferencesOutputs) {
       EXPECT_TRUE(device().info().gpu || divided == whole);
     }
   }
+}
+
+TEST(Streamer, ServesHeadsLayerNormAndClippingButNotInInt8) {
+  const auto handle = open_device();
+  for (const auto& [cell, heads, feature] : {std::tuple{Cell::slstm, 3, "heads"},
+                                             {Cell::tanh, 3, "heads"},
+                                             {form_of(Cell::gru, true, false), 1, "layer norm"},
+                                             {form_of(Cell::lstm, true, true), 1, "layer norm"},
+                                             {form_of(Cell::lstm, false, true), 1, "cell clipping"}}) {
+    StackCase tested = stream_case(cell);
+    tested.description.groups = heads;
+    tested.description.cell_clip = description_of(cell).clips ? 0.25F : 0;
+    SCOPED_TRACE(describe(tested));
+    StreamerCase streamer(handle.get(), tested, ELMAN_FP32, 3);
+    EXPECT_LE(streamer.error_of(streamer.run({1, 5, 1})), tolerance(Precision::fp32));
+    if (device().info().gpu) continue;
+    EXPECT_THROW(StreamerCase(handle.get(), tested, ELMAN_INT8), std::runtime_error);
+    EXPECT_TRUE(
+        std::string_view(elman_last_error()).starts_with(std::string("int8 does not serve layers with ") + feature));
+  }
+}
+
+TEST(Streamer, TakesTheCellHeadsAndLayerNormFromOurOwnFile) {
+  const auto handle = open_device();
+  const auto inspect = [&](const char* name, elman_streamer_description asked, elman_streamer_info& info) {
+    const std::string path = kept_model(name, 4);
+    asked.size = sizeof asked;
+    asked.path = path.c_str();
+    asked.prefix = "rnn.";
+    elman_streamer* made = nullptr;
+    const elman_status status = elman_streamer_create(handle.get(), &asked, &made);
+    const Held<elman_streamer> held(made, elman_streamer_destroy);
+    return status == ELMAN_OK ? elman_streamer_inspect(made, &info) : status;
+  };
+  elman_streamer_info info{sizeof info};
+  succeed(inspect("lm-slstm", {}, info));
+  EXPECT_EQ(std::tuple(info.cell, info.hidden, info.heads, info.layer_norm, info.states),
+            std::tuple(ELMAN_SLSTM, 6, 2, 0, 4));
+  succeed(inspect("tag-norm", {}, info));
+  EXPECT_EQ(std::tuple(info.cell, info.hidden, info.heads, info.layer_norm, info.states),
+            std::tuple(ELMAN_LSTM, 6, 2, 1, 2));
+  EXPECT_TRUE(refused(inspect("lm-slstm", {.cell = ELMAN_LSTM}, info), "the cell is slstm"));
+  EXPECT_TRUE(refused(inspect("lm-slstm", {.heads = 1}, info), "heads is 2"));
+  EXPECT_TRUE(refused(inspect("lm-slstm", {.cell_clip = 1}, info), "no clipping"));
 }
 
 TEST(Streamer, KeepsSaturatedGatesRightFromCallToCall) {
@@ -157,12 +200,14 @@ TEST(Streamer, NamesAWeightThatIsMissingMisshapenOrNotFinite) {
 TEST(ModelStream, GivesAWholeInputsLogitsAStepAtATime) {
   constexpr Index kRows = 2, kSteps = 3;
   const auto handle = open_device();
-  for (const std::string name : {"lm", "tag", "tag-output", "classify", "series-mse", "seq2seq"}) {
+  for (const std::string name :
+       {"lm", "tag", "tag-output", "classify", "series-mse", "seq2seq", "lm-slstm", "tag-norm"}) {
     SCOPED_TRACE(name);
+    const std::string path = kept_model(name, name == "lm-slstm" || name == "tag-norm" ? 4 : 1);
     elman_model* loaded = nullptr;
-    succeed(elman_model_load(handle.get(), kept_model(name).c_str(), ELMAN_FP32, &loaded));
+    succeed(elman_model_load(handle.get(), path.c_str(), ELMAN_FP32, &loaded));
     const Held<elman_model> model(loaded, elman_model_destroy);
-    const ModelDescription description = load_model(kept_model(name)).description;
+    const ModelDescription description = load_model(path).description;
     elman_model_stream* made = nullptr;
     const elman_status status = elman_model_stream_create(loaded, kRows, &made);
     const Held<elman_model_stream> held(made, elman_model_stream_destroy);

@@ -43,6 +43,15 @@ TEST_F(PlanCommand, TakesBothStacksOfASavedModel) {
   EXPECT_TRUE(has(text, "decoder.rnn: gru in bf16, I=56 H=24 L=1,")) << text;
 }
 
+TEST_F(PlanCommand, TakesHeadsAndLayerNormFromFlagsOrAModel) {
+  EXPECT_TRUE(
+      has(plan("--gpu h100 --cell slstm --hidden 768 --heads 12").out, "slstm in bf16, I=64 H=768 in 12 groups"));
+  EXPECT_TRUE(has(plan("--gpu h100 --cell gru --layer-norm").out, "norm_gru in bf16"));
+  EXPECT_TRUE(has(plan(ELMAN_KEPT_MODELS "/format-4/lm-slstm.safetensors --gpu h100").out, "H=6 in 2 groups"));
+  expect_refusal("plan --heads 3", 2, {"3 heads", "--hidden a multiple of --heads"});
+  expect_refusal("plan --cell slstm --layer-norm", 2, {"--cell lstm or gru", "drop --layer-norm"});
+}
+
 TEST_F(PlanCommand, RefusesWhatCannotBePlanned) {
   expect_refusal("plan --device auto --gpu h300", 2, {"h300", "rtx4090"});
   expect_refusal("plan --device cpu --gpu h100", 2, {"--gpu", "--device"});

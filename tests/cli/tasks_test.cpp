@@ -133,6 +133,59 @@ TEST_F(Tasks, AnEncoderDecoderLearnsWithEitherEncoderAndSearch) {
   EXPECT_TRUE(has(cut.err, "1 of 2 outputs"));
 }
 
+TEST_F(Tasks, EachLearnsWithAnSlstmInHeadsAndWithLayerNorm) {
+  folder.write("text", toy_text(200, 1));
+  folder.write("tags.conll", toy_tags(100, 1));
+  folder.write("labels.tsv", toy_labels(200, 1));
+  folder.write("pairs.tsv", toy_pairs(600, 1));
+  folder.write("table.csv", toy_table(120, 1));
+  for (const auto& [kind, told] : {std::pair<std::string, std::string>{" --cell slstm --heads 2", "of 24 in 2 heads"},
+                                   {" --cell lstm --layer-norm", "of 24, layer norm"}}) {
+    SCOPED_TRACE(kind);
+    train("lm --train @text --batch 8 --seq-len 16 --steps 200 --lr 0.03 --report @page" + kind);
+    EXPECT_TRUE(has(folder.read("page"), told));
+    EXPECT_EQ(succeed("generate @model --temperature 0 --length 10", {"--prompt", "the cat"}).out,
+              "the cat sat down\n");
+    train("tag --train @tags.conll --steps 100 --lr 0.03" + kind);
+    EXPECT_EQ(metric("@model @tags.conll", "accuracy"), 1);
+    train("classify --train @labels.tsv --steps 100 --lr 0.03 --bidirectional" + kind);
+    EXPECT_EQ(metric("@model @labels.tsv", "accuracy"), 1);
+    train("seq2seq --train @pairs.tsv --batch 32 --steps 400 --lr 0.02 --bidirectional" + kind);
+    EXPECT_GT(metric("@model @pairs.tsv --beam 3", "exact_match"), 0.98);
+    const auto forecast_loss = [&](const std::string& words) {
+      succeed(
+          "train forecast --train @table.csv --target-column sales --horizon 3 --hidden 24 --network-share 1 "
+          "--batch 32 --out @model " +
+          words);
+      return metric("@model @table.csv", "mse");
+    };
+    EXPECT_LT(forecast_loss("--steps 100 --lr 0.02" + kind), forecast_loss("--steps 1" + kind) / 4);
+  }
+}
+
+TEST_F(Tasks, HeadsAndLayerNormAreRefusedWhereTheyCannotServe) {
+  folder.write("tags.conll", toy_tags(10, 1));
+  const std::string words = "train tag --train @tags.conll --out @other ";
+  expect_refusal(words + "--heads 5", 2, {"5 heads cannot share 128 units", "--hidden a multiple of --heads"});
+  expect_refusal(words + "--heads 0", 2, {"--heads"});
+  expect_refusal(words + "--cell slstm --layer-norm", 2, {"slstm", "use --cell lstm or gru", "drop --layer-norm"});
+  expect_refusal(words + "--hidden 4 --heads 4 --layer-norm", 2, {"2 units", "lower --heads"});
+  expect_refusal(words + "--cell norm_lstm", 2, {"one of tanh|relu|lstm|gru|leaky|slstm"});
+  expect_refusal(words + "--recurrence output --heads 2", 2, {"drop --heads"});
+  expect_refusal(words + "--recurrence output --layer-norm", 2, {"drop --layer-norm"});
+
+  train("tag --train @tags.conll --steps 1 --heads 2");
+  expect_refusal(words + "--init @model --heads 3", 2, {"--heads 2"});
+  expect_refusal(words + "--init @model --layer-norm", 2, {"has no layer norm"});
+  expect_refusal("eval @model @tags.conll --precision int8", 1, {"int8", "heads", "--precision"});
+  train("tag --train @tags.conll --steps 1 --layer-norm");
+  expect_refusal("predict @model @tags.conll --precision int8", 1, {"int8", "layer norm"});
+  EXPECT_TRUE(has(run_elman(folder, "export @model --onnx @graph").err, "no operator for a cell with layer norm"));
+  train("tag --train @tags.conll --steps 1 --cell slstm");
+  EXPECT_TRUE(has(run_elman(folder, "export @model --onnx @graph").err, "no operator for the slstm cell"));
+  EXPECT_NEAR(metric("@model @tags.conll --precision int8", "loss"), metric("@model @tags.conll", "loss"), 0.01);
+}
+
 TEST_F(Tasks, TwoParallelFilesGiveTheModelThatOneTableDoes) {
   folder.write("pairs.tsv", "a b\tA B\nb c\tB C\nc a a\tC A A\n");
   folder.write("sources", "a b\nb c\nc a a\n");

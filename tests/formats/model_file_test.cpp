@@ -11,7 +11,15 @@
 namespace elman::test {
 namespace {
 
-std::string kept(std::string_view name) { return fmt::format("{}/format-1/{}", ELMAN_KEPT_MODELS, name); }
+std::string kept(std::string_view name, int format = 1) {
+  return fmt::format("{}/format-{}/{}", ELMAN_KEPT_MODELS, format, name);
+}
+
+struct Promise {
+  std::string model, file, data;
+  double loss;
+  std::string output;
+};
 
 class ModelFile : public ProgramTest {
  protected:
@@ -21,15 +29,24 @@ class ModelFile : public ProgramTest {
     edit(file);
     write_safetensors(folder.path("changed"), file);
   }
+
+  void expect_kept(int format, const std::vector<Promise>& promises) const {
+    for (const Promise& promise : promises) {
+      SCOPED_TRACE(promise.model);
+      const std::string model = kept(promise.model + ".safetensors", format),
+                        data = folder.write(promise.file, promise.data);
+      EXPECT_NEAR(json_numbers(succeed("eval --json", {model, data}).out, "loss").at(0), promise.loss,
+                  1e-4 * promise.loss);
+      const std::string output = promise.model.starts_with("lm")
+                                     ? succeed("generate --seed 7 --length 30 --temperature 0.5", {model}).out
+                                     : succeed("predict", {model, data}).out;
+      EXPECT_EQ(output.substr(0, promise.output.size()), promise.output) << output;
+    }
+  }
 };
 
 // Every release must pass this as it stands: neither the files nor these outputs may ever change.
 TEST_F(ModelFile, ThoseOfFormatOneGiveTheOutputsThatTheyAlwaysGave) {
-  struct Promise {
-    std::string model, file, data;
-    double loss;
-    std::string output;
-  };
   const std::string tags = "ran\tV\nit\tV\ndog\tN\n";
   const std::vector<Promise> promises{
       {"lm", "text", "my cat ran up\n", 3.278860, "a dog ran off\nthe cat sat down"},
@@ -38,16 +55,7 @@ TEST_F(ModelFile, ThoseOfFormatOneGiveTheOutputsThatTheyAlwaysGave) {
       {"classify", "data.csv", "word,kind\nébcaaaa,consonant\nab,vowel\n", 0.5147610, "consonant\nvowel\n"},
       {"series-mse", "data.ts", "@targetLabel true\n@data\n1,2,3:30,10,20:2.5\n", 0.3372390, "1.889"},
       {"seq2seq", "data.tsv", "a b c\tABC\nc e\tCE\n", 0.01483861, "ABC\nCE\n"}};
-  for (const Promise& promise : promises) {
-    SCOPED_TRACE(promise.model);
-    const std::string model = kept(promise.model + ".safetensors"), data = folder.write(promise.file, promise.data);
-    EXPECT_NEAR(json_numbers(succeed("eval --json", {model, data}).out, "loss").at(0), promise.loss,
-                1e-4 * promise.loss);
-    const std::string output = promise.model == "lm"
-                                   ? succeed("generate --seed 7 --length 30 --temperature 0.5", {model}).out
-                                   : succeed("predict", {model, data}).out;
-    EXPECT_EQ(output.substr(0, promise.output.size()), promise.output) << output;
-  }
+  expect_kept(1, promises);
 }
 
 TEST_F(ModelFile, OneOfFormatTwoGivesTheOutputsThatItAlwaysGave) {
@@ -77,6 +85,48 @@ TEST_F(ModelFile, ThoseOfFormatThreeGiveTheOutputsThatTheyAlwaysGave) {
     file.metadata.at(key) = "0";
     write_safetensors(folder.path("changed"), file);
     expect_refusal("predict @changed @data.csv", 1, {"damaged"});
+  }
+}
+
+TEST_F(ModelFile, ThoseOfFormatFourGiveTheOutputsThatTheyAlwaysGave) {
+  expect_kept(4, {{"lm-slstm", "text", "my cat ran up\n", 2.852769, "a dog ran off\nthe cat down\na d"},
+                  {"tag-norm", "data.conll", "ran\tV\nit\tV\ndog\tN\n", 0.3622671, "ran\tV\nit\tN\ndog\tN\n\n"},
+                  {"seq2seq-slstm", "data.tsv", "a b c\tABC\nc e\tCE\n", 0.01244392, "ABC\nCE\n"}});
+  for (const std::string name : {"lm-slstm", "tag-norm", "seq2seq-slstm"}) {
+    save_model(folder.path("again"), load_model(kept(name + ".safetensors", 4)));
+    EXPECT_EQ(read_safetensors(folder.path("again")), read_safetensors(kept(name + ".safetensors", 4))) << name;
+  }
+}
+
+TEST_F(ModelFile, OnlyAnSlstmHeadsOrLayerNormNeedFormatFour) {
+  folder.write("text", toy_text(100, 1));
+  for (const auto& [words, format] : {std::pair{"--heads 1", "1"},
+                                      {"--cell leaky", "2"},
+                                      {"--cell slstm", "4"},
+                                      {"--cell tanh --heads 2", "4"},
+                                      {"--cell gru --layer-norm", "4"}}) {
+    train(std::string("lm --train @text --batch 2 --steps 1 ") + words);
+    EXPECT_EQ(read_metadata(folder.path("model")).at("elman_format"), format) << words;
+  }
+}
+
+TEST_F(ModelFile, HeadsAndLayerNormMustAgreeWithAllElse) {
+  for (const auto& [name, key, value] : {std::tuple{"tag-norm", "heads", "4"},
+                                         {"tag-norm", "heads", "0"},
+                                         {"tag-norm", "heads", "1"},
+                                         {"tag-norm", "heads", "6"},
+                                         {"tag-norm", "heads", "two"},
+                                         {"tag-norm", "layer_norm", "false"},
+                                         {"tag-norm", "layer_norm", "1"},
+                                         {"tag-norm", "cell", "slstm"},
+                                         {"tag-norm", "cell", "norm_lstm"},
+                                         {"tag-norm", "elman_format", "3"},
+                                         {"seq2seq-slstm", "elman_format", "3"}}) {
+    SCOPED_TRACE(fmt::format("{} is {}", key, value));
+    TensorFile file = read_safetensors(kept(fmt::format("{}.safetensors", name), 4));
+    file.metadata.at(key) = value;
+    write_safetensors(folder.path("changed"), file);
+    expect_refusal("predict @changed @changed", 1, {"is damaged"});
   }
 }
 

@@ -2,7 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <map>
+#include <numeric>
 #include <string>
 
 #include "model/network_support.h"
@@ -53,12 +55,24 @@ ModelDescription with_numbers(ModelDescription model, NumberLoss loss) {
   return on_frames(model, 0);
 }
 
+ModelDescription with_heads(ModelDescription model) {
+  model.hidden = 6;
+  model.heads = 2;
+  return model;
+}
+
+ModelDescription with_layer_norm(ModelDescription model) {
+  model.layer_norm = true;
+  return model;
+}
+
 std::vector<Case> cases() {
   return {
       {"tagger_tanh", small(hidden_recurrence, Cell::tanh)},
       {"tagger_two_layers_both_ways", small(hidden_recurrence, Cell::lstm, 2, true)},
       {"tagger_dropout", small(hidden_recurrence, Cell::gru, 1, true, 0.5F)},
       {"tagger_leaky", small(hidden_recurrence, Cell::leaky, 2, true)},
+      {"tagger_slstm_heads", with_heads(small(hidden_recurrence, Cell::slstm, 1, true))},
       {"output_teacher", small(output_recurrence, Cell::tanh), Feedback::teacher},
       {"output_teacher_relu_dropout", small(output_recurrence, Cell::relu, 1, false, 0.5F), Feedback::teacher},
       {"output_scheduled", small(output_recurrence, Cell::tanh), Feedback::scheduled},
@@ -67,11 +81,14 @@ std::vector<Case> cases() {
       {"output_free_relu_frames", on_frames(small(output_recurrence, Cell::relu), 3)},
       {"classifier_two_layers_both_ways", small(final_output, Cell::gru, 2, true)},
       {"classifier_frames_dropout", on_frames(small(final_output, Cell::lstm, 1, true, 0.5F), 3)},
+      {"classifier_layer_norm", with_layer_norm(small(final_output, Cell::gru, 1, true))},
       {"regression", on_frames(small(final_output, Cell::tanh), 0)},
       {"numbers_at_each_step", with_numbers(small(hidden_recurrence, Cell::gru, 1, true, 0.5F), NumberLoss::squared)},
       {"forecaster", with_numbers(small(final_output, Cell::gru, 1, false, 0.5F), NumberLoss::log_cosh)},
       {"translator", small(encoder_decoder, Cell::tanh)},
       {"translator_two_layers_both_ways", small(encoder_decoder, Cell::lstm, 2, true)},
+      {"translator_slstm_heads", with_heads(small(encoder_decoder, Cell::slstm))},
+      {"translator_layer_norm", with_layer_norm(small(encoder_decoder, Cell::lstm, 1, true))},
       {"translator_dropout", small(encoder_decoder, Cell::gru, 1, false, 0.5F)}};
 }
 
@@ -79,9 +96,10 @@ std::vector<Case> cases() {
 class Objective {
  public:
   Objective(const Case& test, const Weights& weights, const std::vector<OwnedSequence>& sequences)
-      : test_(test), sequences_(sequences), network_(reference_of(test.model, weights)) {}
+      : test_(test), sequences_(sequences), as_stored_(reference_of(test.model, weights)) {}
 
   double loss() {
+    network_ = in_one_head(test_.model, as_stored_);
     double sum = 0, count = 0;
     for (Index row = 0; row < std::ssize(sequences_); ++row) {
       network_.dropout = [this, row](reference::DropoutSite site, Index step, Index column) {
@@ -103,7 +121,7 @@ class Objective {
   reference::Vector gradient(const std::string& name) {
     constexpr double kStep = 1e-6;
     reference::Vector slopes;
-    for (double& value : network_.weights.at(name).values) {
+    for (double& value : as_stored_.weights.at(name).values) {
       const double original = std::exchange(value, value + kStep);
       const double above = loss();
       value = original - kStep;
@@ -159,7 +177,7 @@ class Objective {
 
   const Case& test_;
   const std::vector<OwnedSequence>& sequences_;
-  reference::Network network_;
+  reference::Network as_stored_, network_;
   std::map<std::pair<Index, Index>, reference::Vector> sampled_;
 };
 
@@ -221,10 +239,9 @@ TEST_P(Architectures, LossAndGradientsMatchFiniteDifferencesOfTheReference) {
 
   for (const Precision precision : kPrecisions) {
     const bool usual = precision == Precision::fp32 || precision == device().info().default_precision;
-    // A ReLU unit near zero would flip under rounding.
-    if (!supports(precision) || !(usual || full_run()) ||
-        (test.model.cell == Cell::relu && precision != Precision::fp32))
-      continue;
+    // A ReLU unit near zero would flip under rounding, and a norm over so few units can magnify it many times.
+    const bool needs_fp32 = test.model.cell == Cell::relu || test.model.layer_norm;
+    if (!supports(precision) || !(usual || full_run()) || (needs_fp32 && precision != Precision::fp32)) continue;
     SCOPED_TRACE(name_of(precision));
     const Outcome outcome = run_on_device(test, precision, weights, batch_of(sequences));
     EXPECT_NEAR(outcome.loss, loss, check::tolerance(precision) * loss);
@@ -235,6 +252,44 @@ TEST_P(Architectures, LossAndGradientsMatchFiniteDifferencesOfTheReference) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, Architectures, testing::ValuesIn(cases()), testing::PrintToStringParamName());
+
+// A number added to all of one direction's input gates leaves its h as it was, and is added to its m.
+TEST(BidirectionalSlstmEncoder, HandsOverTheReverseDirectionsMemoryAlone) {
+  const Case test{"", small(encoder_decoder, Cell::slstm, 1, true)};
+  const Weights weights = lively_weights(test.model, 3);
+  const std::vector<OwnedSequence> sequences = random_sequences(test.model, {4, 2, 3}, 4);
+  const auto run = [&](const std::string& name, Index first, float offset) {
+    Weights moved = weights;
+    for (float& value : std::span(moved.at(name)).subspan(first, test.model.hidden)) value += offset;
+    return run_on_device(test, Precision::fp32, moved, batch_of(sequences));
+  };
+  const std::string forward = "encoder.rnn.bias_ih_l0", reverse = forward + "_reverse";
+  const Outcome usual = run(forward, 0, 0);
+  EXPECT_NEAR(run(forward, 0, 3).loss, usual.loss, 1e-5);
+  EXPECT_GT(std::abs(run(reverse, 0, 3).loss - usual.loss), 1e-3);
+
+  constexpr float kStep = 0x1p-6F;
+  for (const std::string& name : {forward, reverse}) {
+    for (const Index first : {Index{0}, 2 * test.model.hidden}) {
+      const auto gradient = usual.gradients.at(name).begin() + first;
+      EXPECT_NEAR(std::accumulate(gradient, gradient + test.model.hidden, 0.0),
+                  (run(name, first, kStep).loss - run(name, first, -kStep).loss) / (2 * kStep), 1e-4)
+          << name << " from " << first;
+    }
+  }
+}
+
+TEST(InitialWeights, GainsAreOneInEachHeadAndTheBoundOfWFollowsAHead) {
+  ModelDescription model = with_layer_norm(small(hidden_recurrence, Cell::lstm));
+  model.hidden = 64;
+  model.heads = 4;
+  const Weights weights = initial_weights(model, 1);
+  const std::vector<float>& norm = weights.at("rnn.unit_parameters_l0");
+  ASSERT_EQ(norm.size(), 640);
+  for (std::size_t i = 0; i < norm.size(); ++i) ASSERT_EQ(norm[i], i % 160 < 144 ? 1 : 0) << i;
+  EXPECT_NEAR(std::ranges::max(weights.at("rnn.weight_hh_l0")), 0.25, 0.01);
+  EXPECT_NEAR(std::ranges::max(weights.at("rnn.weight_ih_l0")), 0.125, 0.01);
+}
 
 }  // namespace
 }  // namespace elman::test

@@ -1,5 +1,6 @@
 #include "model/network_support.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "verify/reference/loss.h"
@@ -21,11 +22,28 @@ Weights lively_weights(const ModelDescription& description, std::uint64_t seed, 
 }
 
 reference::Network reference_of(const ModelDescription& description, const Weights& weights) {
-  reference::Network network{.cell = description.cell};
+  reference::Network network{.cell = description.form()};
   for (const ParameterInfo& info : list_parameters(description)) {
     const std::vector<float>& values = weights.at(info.name);
     network.weights[info.name] = {
         1, info.size() / info.shape.back(), info.shape.back(), {values.begin(), values.end()}};
+  }
+  return network;
+}
+
+reference::Network in_one_head(const ModelDescription& description, reference::Network network) {
+  const Index hidden = description.hidden, units = hidden / description.heads, gates = gate_count(description.cell);
+  for (auto& [name, array] : network.weights) {
+    if (description.heads == 1 || name.find("rnn.") == std::string::npos) continue;
+    const bool recurrent = name.find("weight_hh") != std::string::npos;
+    const Index width = std::ssize(array.values) / (gates * hidden), whole_width = recurrent ? hidden : width;
+    reference::Array whole = reference::Array::zeros(1, array.rows, recurrent ? hidden : array.width);
+    for (Index row = 0; row < gates * hidden; ++row) {
+      const Index first_unit = row / (gates * units) * units,
+                  place = row / units % gates * hidden + first_unit + row % units;
+      std::copy_n(&array.values[row * width], width, &whole.values[place * whole_width + (recurrent ? first_unit : 0)]);
+    }
+    array = whole;
   }
   return network;
 }

@@ -14,6 +14,8 @@ namespace elman::test {
 Weights lively_weights(const ModelDescription& description, std::uint64_t seed, float bound = 1);
 
 reference::Network reference_of(const ModelDescription& description, const Weights& weights);
+/// The same network in one head, whose W is zero between the description's heads. Not for layer norm.
+reference::Network in_one_head(const ModelDescription& description, reference::Network network);
 
 /// What a Sequence views.
 struct OwnedSequence {

@@ -32,8 +32,10 @@ class Search : public testing::Test {
   }
 
   /// With a sharp head and an unlikely end, outputs are long and depend on the state.
-  void make(Index classes, const std::vector<Index>& lengths) {
+  void make(Index classes, const std::vector<Index>& lengths, Cell cell = Cell::lstm) {
     description = translator(classes);
+    description.cell = cell;
+    description.bidirectional = cell == Cell::lstm;
     weights = lively_weights(description, 5);
     for (float& value : weights.at("head.weight")) value *= 4;
     std::ranges::fill(weights.at("head.bias"), 0.0F);
@@ -105,6 +107,14 @@ TEST_F(Search, SourcesGiveTheSameHypothesesTogetherAndAloneAndStatesFollowTheirB
     EXPECT_NEAR(together[i].log_probability, alone.log_probability, kLogProbabilityTolerance);
     EXPECT_NEAR(together[i].log_probability, log_probability(sources[i], together[i]), kLogProbabilityTolerance);
   }
+}
+
+TEST_F(Search, AllFourStatesOfAnSlstmFollowTheirBeams) {
+  make(6, {2, 7}, Cell::slstm);
+  const std::vector<Translation> found = search(sources, {.width = 4, .max_length = 6});
+  EXPECT_TRUE(std::ranges::any_of(found, [](const Translation& each) { return each.tokens.size() >= 3; }));
+  for (std::size_t i = 0; i < sources.size(); ++i)
+    EXPECT_NEAR(found[i].log_probability, log_probability(sources[i], found[i]), kLogProbabilityTolerance);
 }
 
 TEST_F(Search, ScoresFollowTheReferenceInTheDevicesUsualPrecision) {

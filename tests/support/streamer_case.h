@@ -53,13 +53,17 @@ class StreamerCase {
       : case_(tested), data_(make_data(tested)), streamer_(nullptr, elman_streamer_destroy) {
     NamedWeights named(tested, data_);
     const std::vector<elman_weight> weights = named.list();
+    const std::string_view name = description_of(tested.description.cell).users_name();
+    const auto cell = std::ranges::find(named_cells(), name, [](Cell each) { return name_of(each); });
     const elman_streamer_description description{.size = sizeof description,
                                                  .weights = weights.data(),
                                                  .weight_count = weights.size(),
-                                                 .cell = ELMAN_TANH + static_cast<int>(tested.description.cell),
+                                                 .cell = ELMAN_TANH + static_cast<int>(*cell),
                                                  .precision = precision,
                                                  .batch = tested.batch,
-                                                 .max_steps = max_steps};
+                                                 .max_steps = max_steps,
+                                                 .heads = tested.description.groups,
+                                                 .cell_clip = tested.description.cell_clip};
     elman_streamer* made = nullptr;
     throw_unless_ok(elman_streamer_create(device, &description, &made));
     streamer_.reset(made);

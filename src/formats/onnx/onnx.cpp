@@ -90,13 +90,13 @@ void declare(std::string& fields, Tag role, const std::string& name, Type type, 
   }
 }
 
+}  // namespace
+
 void require_fit(std::size_t bytes) {
   if (std::cmp_less_equal(bytes, kLargestFile)) return;
   fail(Error::Kind::unsupported, "the model takes at least {}, and one ONNX file holds under 2 GiB; use a smaller one",
        describe_bytes(static_cast<Index>(bytes)));
 }
-
-}  // namespace
 
 Value Graph::input(const std::string& name, Type type, const std::vector<Dimension>& shape) {
   declare(fields_, graph_proto::kInput, name, type, shape);

@@ -65,6 +65,9 @@ class Graph {
   int names_ = 0;
 };
 
+/// Throws that Error if so many bytes are too many for one file.
+void require_fit(std::size_t bytes);
+
 /// Whether a file that starts so is one that Graph::file gave.
 bool starts_as_own_file(std::string_view start);
 

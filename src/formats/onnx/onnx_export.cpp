@@ -14,6 +14,8 @@ namespace {
 using onnx::Type;
 using onnx::Value;
 
+constexpr std::string_view kRemedy = "run the model with elman, or train a plain lstm, gru, tanh or relu one";
+
 /// The cell's states, each [directions, B, H].
 using State = std::vector<Value>;
 
@@ -26,19 +28,22 @@ struct Operator {
   std::vector<onnx::Attribute> attributes;
 };
 
-Operator operator_for(Cell cell) {
+Operator operator_for(const ModelDescription& model) {
+  const Cell cell = model.cell;
+  if (model.layer_norm) fail(Error::Kind::unsupported, "ONNX has no operator for a cell with layer norm; {}", kRemedy);
   const std::array operators{Operator{Cell::tanh, "RNN", {0}, "Tanh"}, Operator{Cell::relu, "RNN", {0}, "Relu"},
                              Operator{Cell::lstm, "LSTM", {0, 3, 1, 2}},
                              Operator{Cell::gru, "GRU", {1, 0, 2}, nullptr, {{"linear_before_reset", 1}}}};
   const auto* const found = std::ranges::find(operators, cell, &Operator::cell);
-  if (found == operators.end()) fail(Error::Kind::unsupported, "ONNX has no operator for the {} cell", name_of(cell));
+  if (found == operators.end())
+    fail(Error::Kind::unsupported, "ONNX has no operator for the {} cell; {}", name_of(cell), kRemedy);
   return *found;
 }
 
 class Exporter {
  public:
   explicit Exporter(const SavedModel& saved)
-      : saved_(saved), model_(saved.description), operator_(operator_for(model_.cell)) {}
+      : saved_(saved), model_(saved.description), operator_(operator_for(model_)) {}
 
   std::string file() {
     saved_.encoding.task == TaskKind::forecast ? add_forecaster() : add_network(read_inputs());
@@ -136,16 +141,25 @@ class Exporter {
     return graph_.node("Where", {unsqueeze(real_, {2}), sequence, zero()});
   }
 
+  /// Appends a gate's rows from each head of a tensor. ONNX has no heads, so a row of W gets zeros for the other heads.
+  void append_gate(const std::vector<float>& stored, Index gate, bool recurrent, std::vector<float>& values) const {
+    const Index gates = gate_count(model_.cell), units = model_.hidden / model_.heads;
+    const Index width = std::ssize(stored) / (gates * model_.hidden), full_width = recurrent ? model_.hidden : width;
+    onnx::require_fit((values.size() + model_.hidden * full_width) * sizeof(float));
+    for (Index unit = 0; unit < model_.hidden; ++unit) {
+      const Index head = unit / units, row = (head * gates + gate) * units + unit % units;
+      values.resize(values.size() + full_width);
+      std::copy_n(&stored[row * width], width, values.end() - full_width + (recurrent ? head * units : 0));
+    }
+  }
+
   /// The named tensors of a layer, one direction after the other, with the gates in ONNX's order.
   Value in_gate_order(const std::string& stack, int layer, int directions, const std::vector<std::string>& tensors) {
     std::vector<float> values;
     for (int direction = 0; direction < directions; ++direction) {
       for (const std::string& tensor : tensors) {
         const std::vector<float>& stored = saved_.weights.at(sublayer_weight_name(stack, tensor, layer, direction));
-        const Index size = std::ssize(stored) / gate_count(model_.cell);
-        for (const Index gate : operator_.gate_order) {
-          values.insert(values.end(), stored.begin() + gate * size, stored.begin() + (gate + 1) * size);
-        }
+        for (const Index gate : operator_.gate_order) append_gate(stored, gate, tensor == "weight_hh", values);
       }
     }
     const Index each = std::ssize(values) / directions, rows = gate_count(model_.cell) * model_.hidden;

@@ -47,7 +47,8 @@ ModelStream::ModelStream(const Model& model, const StreamerOptions& options)
   if (feeds_back) feed_outputs_as_inputs(description_, file);
   StreamerOptions own = options;
   own.int8 = options.int8 && !feeds_back;  // As in the rest of the model's calls.
-  streamer_ = std::make_unique<Streamer>(backend_, find_stack(file, "rnn.", description_.cell), own);
+  streamer_ =
+      std::make_unique<Streamer>(backend_, find_stack(file, "rnn.", {description_.cell, description_.heads}), own);
   if (feeds_back) fed_.resize(rows() * description_.classes);
   if (description_.vocabulary > 0) embedding_ = std::move(file.tensors.at("embedding.weight").values);
   head_weight_.upload(file.tensors.at("head.weight").values, streamer_->stream());

@@ -25,10 +25,10 @@ class Runner : public Resource {
   virtual std::string describe() const = 0;
 };
 
-/// Copies the weights from the host. The state and the stream must outlive the result. If the description has no
-/// `max_steps`, memory for several steps is taken when a call first needs it.
-std::unique_ptr<Runner> make_gpu_runner(Backend& backend, const StackDescription& description,
-                                        std::span<const SublayerWeights> weights, const StackState& state,
-                                        Stream& stream);
+/// Runs an ordinary Stack, on any device. Copies the weights from the host. The state and the stream must outlive the
+/// result. If the description has no `max_steps`, memory for several steps is taken when a call first needs it.
+std::unique_ptr<Runner> make_planned_runner(Backend& backend, const StackDescription& description,
+                                            std::span<const SublayerWeights> weights, const StackState& state,
+                                            Stream& stream);
 
 }  // namespace elman

@@ -6,14 +6,15 @@
 #include "base/fail.h"
 #include "engine/checks.h"
 #include "engine/fixed_weights.h"
+#include "model/parts.h"
 
 namespace elman {
 namespace {
 
-class CpuRunner final : public Runner {
+class FixedRunner final : public Runner {
  public:
-  CpuRunner(Backend& backend, const StackDescription& description, std::span<const SublayerWeights> weights,
-            const StackState& state, bool int8)
+  FixedRunner(Backend& backend, const StackDescription& description, std::span<const SublayerWeights> weights,
+              const StackState& state, bool int8)
       : description_(description), state_(state), stack_(fix_weights(backend, description, weights, int8)) {}
 
   void run(const StreamCall& call) override {
@@ -42,7 +43,7 @@ Streamer::Streamer(Backend& backend, const NamedStack& stack, const StreamerOpti
   description_.max_batch = options.batch;
   require(options.batch >= 1, "the batch is {}, and must be at least 1", options.batch);
   check_description(description_, {});
-  if (options.int8) require_int8(backend);
+  if (options.int8) require_int8(backend, description_);
 
   StackState state;
   for (int which = 0; which < description_of(description_.cell).state_count(); ++which) {
@@ -52,8 +53,9 @@ Streamer::Streamer(Backend& backend, const NamedStack& stack, const StreamerOpti
   has_ended_.resize(options.batch);
   reset(std::nullopt);
   stream_->synchronize();
-  runner_ = backend.info().gpu ? make_gpu_runner(backend, description_, stack.weights, state, *stream_)
-                               : std::make_unique<CpuRunner>(backend, description_, stack.weights, state, options.int8);
+  const bool is_planned = backend.info().gpu || !unfixable_feature(description_).empty();
+  runner_ = is_planned ? make_planned_runner(backend, description_, stack.weights, state, *stream_)
+                       : std::make_unique<FixedRunner>(backend, description_, stack.weights, state, options.int8);
 }
 
 Streamer::~Streamer() {

@@ -1,6 +1,5 @@
 #include "train/run/run_options.h"
 
-#include "core/cell_list.h"
 #include "formats/config_file.h"
 #include "train/run/read_option_list.h"
 
@@ -60,9 +59,12 @@ void add_data(OptionList& list, RunOptions& options) {
 
 void add_model(OptionList& list, RunOptions& options) {
   list.group = "Model";
-  list.add_choice("cell", "The recurrent cell", options.cell, kCells);
+  list.add_choice("cell", "The recurrent cell", options.cell, named_cells());
   list.add_integer("hidden", "Units in each layer and direction", options.hidden, 1, kLargestWidth);
   list.add_integer("layers", "By default 1", options.layers, 1, kMostLayers);
+  list.add_integer("heads", "Divide each layer's units among N recurrences; by default 1", options.heads, 1,
+                   kLargestWidth);
+  list.add_flag("layer_norm", "Normalise the sums of an lstm or gru", options.layer_norm);
   if (options.task != TaskKind::forecast)
     list.add_integer("embed", "The width of a token's embedding", options.embed, 1, kLargestWidth);
   list.add_flag(

@@ -38,7 +38,8 @@ struct RunOptions {
   std::optional<Cell> cell;
   std::optional<Index> embed, hidden;
   std::optional<int> layers;
-  bool bidirectional = false;
+  std::optional<Index> heads;
+  bool bidirectional = false, layer_norm = false;
   std::optional<float> dropout, recurrent_dropout;
 
   std::optional<Index> batch, seq_len, steps, epochs;

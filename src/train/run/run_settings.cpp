@@ -45,6 +45,10 @@ struct SettingList {
   void add_if_given(std::string name, auto value) {
     add(std::move(name), value > 0 ? fmt::format("{}", value) : "none");
   }
+  void add_with_implied(std::string name, const auto& value, std::string implied) {
+    add(std::move(name), value);
+    all.back().implied = std::move(implied);
+  }
   void add_checksum(std::string name, std::uint64_t value) {
     all.push_back({kind, std::move(name), fmt::format("{:016x}", value), true});
   }
@@ -98,6 +102,8 @@ void add_model_and_data(const RunOptions& asked, const TrainingPlan& plan, Setti
   list.add("cell", name_of(model.cell));
   list.add("hidden", model.hidden);
   list.add("layers", model.layers);
+  list.add_with_implied("heads", model.heads, "1");
+  list.add_with_implied("layer-norm", model.layer_norm, "false");
   if (!encoding.series()) list.add("embed", model.input);
   list.add("bidirectional", model.bidirectional);
   list.add("batch", batch.rows);
@@ -174,15 +180,19 @@ RunSettings settings_of(const RunOptions& asked, const TrainingPlan& plan, const
 
 StoredSettings stored_form(const RunSettings& settings) {
   StoredSettings stored;
-  for (const RunSetting& setting : settings) stored[setting.name] = setting.value;
+  for (const RunSetting& setting : settings) {
+    if (setting.implied.empty() || setting.value != setting.implied) stored[setting.name] = setting.value;
+  }
   return stored;
 }
 
 SettingChanges::SettingChanges(const StoredSettings& before, const RunSettings& now) {
   for (const RunSetting& setting : now) {
     const auto stored = before.find(setting.name);
-    if (stored == before.end() || stored->second == setting.value) continue;
-    if (setting.kind != Kind::derived || !has(Kind::fixed)) changes_.push_back({setting, stored->second});
+    if (stored == before.end() && setting.implied.empty()) continue;
+    const std::string& earlier = stored == before.end() ? setting.implied : stored->second;
+    if (earlier == setting.value) continue;
+    if (setting.kind != Kind::derived || !has(Kind::fixed)) changes_.push_back({setting, earlier});
   }
 }
 

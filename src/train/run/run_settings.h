@@ -23,6 +23,8 @@ struct RunSetting {
   std::string name;  ///< As checkpoints store it: an option's with dashes for underscores, if it is one.
   std::string value;
   bool checksum = false;  ///< The value means nothing to people.
+  /// If not empty, a checkpoint leaves this value out, as those do that are older than the setting.
+  std::string implied{};
 };
 
 using RunSettings = std::vector<RunSetting>;

@@ -73,7 +73,9 @@ SavedModel new_model(const RunOptions& asked, const Dataset& data) {
       .hidden = asked.hidden.value_or(recipe.hidden),
       .layers = asked.layers.value_or(1),
       .bidirectional = asked.bidirectional,
-      .dropout = recipe.dropout};
+      .dropout = recipe.dropout,
+      .heads = asked.heads.value_or(1),
+      .layer_norm = asked.layer_norm};
   require(architecture != Architecture::output_recurrence || !encoding.regression(),
           message("output recurrence feeds a class back, and not numbers").remedy("drop {}", Setting{"recurrence"}));
   apply_encoding(encoding, description);
@@ -107,12 +109,15 @@ SavedModel earlier_model(const RunOptions& asked) {
   require(
       !asked.bidirectional || description.bidirectional,
       message("{} has one direction", asked.init).remedy("drop {}", Message::any_of({{"bidirectional"}, {"init"}})));
+  require(!asked.layer_norm || description.layer_norm,
+          message("{} has no layer norm", asked.init).remedy("drop {}", Message::any_of({{"layer_norm"}, {"init"}})));
   require(!asked.encoding.min_count && asked.encoding.max_vocabulary == 0,
           message("{} keeps the model's vocabulary", Setting{"init"})
               .remedy("drop {} and {}", Setting{"min_count"}, Setting{"max_vocabulary"}));
   agree("cell", asked.cell, description.cell, name_of(description.cell));
   agree("hidden", asked.hidden, description.hidden, description.hidden);
   agree("layers", asked.layers, description.layers, description.layers);
+  agree("heads", asked.heads, description.heads, description.heads);
   agree("embed", asked.embed, description.input, description.input);
   agree("unit", asked.encoding.unit, encoding.unit, name_of(encoding.unit));
   agree("target_unit", asked.encoding.target_unit, encoding.target_unit, name_of(encoding.target_unit));

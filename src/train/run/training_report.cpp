@@ -55,6 +55,8 @@ std::string describe_model(const SavedModel& saved) {
   std::string text =
       fmt::format("{}, {}{}, {} of {}", name_of(model.architecture), model.bidirectional ? "bidirectional " : "",
                   name_of(model.cell), counted(model.layers, "layer"), model.hidden);
+  if (model.heads > 1) text += fmt::format(" in {} heads", model.heads);
+  if (model.layer_norm) text += ", layer norm";
   if (model.vocabulary > 0) text += fmt::format(", embedding {}", model.input);
   if (saved.encoding.reverse_source) text += ", source reversed";
   if (model.dropout > 0) text += fmt::format(", dropout {}", model.dropout);

@@ -118,6 +118,12 @@ INSTANTIATE_TEST_SUITE_P(, SeveralRanks, testing::Values(kOpenMpi, kMpich), test
 
 TEST_P(SeveralRanks, FollowOneRankOnALanguageModel) { expect_to_follow_one_rank(kText + "--valid valid"); }
 
+TEST_P(SeveralRanks, FollowOneRankOnAnSlstmInHeads) {
+  if (is_brief()) GTEST_SKIP() << kLeftToOpenMpi;
+  if (device().info().gpu && !full_run()) GTEST_SKIP() << "without --full, this runs on the CPU alone";
+  expect_to_follow_one_rank(kText + "--cell slstm --heads 2");
+}
+
 // An epoch's last batch has two rows, which leaves a rank with none.
 TEST_P(SeveralRanks, FollowOneRankOnRaggedSentences) {
   if (is_brief()) GTEST_SKIP() << kLeftToOpenMpi;

@@ -84,6 +84,10 @@ TEST_F(Resuming, ALanguageModelKilledAtRandomMomentsEndsBitIdentical) {
                   SIGKILL, times(10));
 }
 
+TEST_F(ResumingOnCpu, SoDoesAnSlstmWithItsFourStates) {
+  expect_survives(kText + "--cell slstm --heads 2 --layers 2 --accumulate 2 --save-every 2", SIGKILL, times(3));
+}
+
 TEST_F(ResumingOnCpu, SoDoShuffledExamples) {
   expect_survives("seq2seq --train pairs.tsv --batch 5 --optimizer sgd --dropout 0.2 --save-every 1", SIGKILL,
                   times(5));
@@ -122,6 +126,8 @@ TEST_F(ResumingOnCpu, ChangesAreNamedAndRefusedIfTheCheckpointCannotServe) {
   EXPECT_FALSE(says(succeed(command + "--streams 2 --save-every 3"), "Changed"));
   folder.write("other", toy_text(60, 2));
   for (const auto& [option, named] : {std::pair{"--hidden 8", "--hidden from 16 to 8"},
+                                      {"--heads 2", "--heads from 1 to 2"},
+                                      {"--layer-norm", "--layer-norm from false to true"},
                                       {"--train other", "the content of --train"},
                                       {"--batch 3", "--batch from 4 to 3"},
                                       {"--optimizer sgd", "--optimizer from adam to sgd"},
@@ -137,6 +143,16 @@ TEST_F(ResumingOnCpu, ChangesAreNamedAndRefusedIfTheCheckpointCannotServe) {
   EXPECT_TRUE(says(succeed(command + "--train moved --steps 6 --lr 0.5 --valid valid"),
                    "checkpoint: --steps from 4 to 6, --lr from 0.008 to 0.5, the content of --valid\n"));
   EXPECT_EQ(json_numbers(folder.read("model.log"), "step"), (std::vector<double>{1, 2, 3, 4, 5, 6}));
+}
+
+TEST_F(ResumingOnCpu, HeadsAndLayerNormAreStoredOnlyIfUsedAndCannotBeDropped) {
+  succeed(training("plain", kText + "--steps 2 --resume"));
+  EXPECT_EQ(folder.read("plain").find("heads"), std::string::npos);
+  const std::string command = training("model", kText + "--resume ");
+  succeed(command + "--steps 2 --heads 2 --layer-norm");
+  EXPECT_TRUE(
+      says(Process(folder, command + "--steps 4").finish(), "--heads from 2 to 1, --layer-norm from true to false"));
+  EXPECT_TRUE(says(succeed(command + "--steps 4 --heads 2 --layer-norm"), "after step 2"));
 }
 
 TEST_F(ResumingOnCpu, NeitherAFinishedModelNorADamagedCheckpointIsReplaced) {

@@ -26,10 +26,10 @@ struct Plan {
 };
 
 /// A single step has a plan of its own, since the best kernel for many may take long to start. That plan is captured.
-class GpuRunner final : public Runner {
+class PlannedRunner final : public Runner {
  public:
-  GpuRunner(Backend& backend, const StackDescription& description, std::span<const SublayerWeights> weights,
-            const StackState& state, Stream& stream)
+  PlannedRunner(Backend& backend, const StackDescription& description, std::span<const SublayerWeights> weights,
+                const StackState& state, Stream& stream)
       : backend_(backend),
         stream_(stream),
         description_(description),
@@ -134,10 +134,10 @@ class GpuRunner final : public Runner {
 
 }  // namespace
 
-std::unique_ptr<Runner> make_gpu_runner(Backend& backend, const StackDescription& description,
-                                        std::span<const SublayerWeights> weights, const StackState& state,
-                                        Stream& stream) {
-  return std::make_unique<GpuRunner>(backend, description, weights, state, stream);
+std::unique_ptr<Runner> make_planned_runner(Backend& backend, const StackDescription& description,
+                                            std::span<const SublayerWeights> weights, const StackState& state,
+                                            Stream& stream) {
+  return std::make_unique<PlannedRunner>(backend, description, weights, state, stream);
 }
 
 }  // namespace elman
