@@ -17,13 +17,13 @@ namespace {
 std::string key_of(const DeviceInfo& device, const StackDescription& stack, const StackOptions& options) {
   const std::string_view model = std::string_view(device.description).substr(device.description.find(' ') + 1);
   return fmt::format(
-      "elman {} checked on {} SMs={} {} {} I={} H={} R={} L={} D={} bias={} dropout={},{} T={} B={} training={} "
-      "shards={} "
-      "chunk={} streams={} checkpointed={} memory={}{}",
+      "elman {} checked on {} SMs={} {} {} I={} H={} N={} R={} L={} D={} bias={} gates={} clip={} dropout={},{} T={} "
+      "B={} "
+      "training={} shards={} chunk={} streams={} checkpointed={} memory={}{}",
       ELMAN_VERSION, model, device.multiprocessors, name_of(stack.cell), name_of(stack.precision), stack.input,
-      stack.hidden, stack.projection, stack.layers, stack.directions(), stack.bias, stack.dropout > 0,
-      stack.recurrent_dropout > 0, stack.max_steps, stack.max_batch, stack.training, options.shards,
-      options.chunk_steps, options.streams, options.checkpointed, options.memory_budget,
+      stack.hidden, stack.groups, stack.projection, stack.layers, stack.directions(), stack.bias, stack.gate_inputs,
+      stack.cell_clip > 0, stack.dropout > 0, stack.recurrent_dropout > 0, stack.max_steps, stack.max_batch,
+      stack.training, options.shards, options.chunk_steps, options.streams, options.checkpointed, options.memory_budget,
       options.parallel_time ? " parallel" : "");
 }
 

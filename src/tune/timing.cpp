@@ -68,7 +68,9 @@ void require_right_plain_step(Backend& backend, Stream& stream, const StackDescr
                                                .precision = description.precision,
                                                .input = 21,
                                                .hidden = 45,
-                                               .projection = description.projection > 0 ? 19 : 0},
+                                               .projection = description.projection > 0 ? 19 : 0,
+                                               .groups = description.groups > 1 ? 3 : 1,
+                                               .gate_inputs = description.gate_inputs},
                                .options = {.kernel = Kernel::plain_step},
                                .steps = 5,
                                .batch = 7};

@@ -12,6 +12,14 @@ constexpr double kSmallestNormalFp16 = 0x1p-14;
 
 }  // namespace
 
+double weight_bound(const StackDescription& description, const WeightShape& shape) {
+  // A norm makes W h as large as its gains, whatever W is.
+  constexpr double kLargestGain = 0.125;
+  const bool has_gains =
+      shape.member == &SublayerWeights::unit_parameters && description_of(description.cell).gains > 0;
+  return has_gains ? kLargestGain : check::random_weight_bound(shape);
+}
+
 TuningWorkload::TuningWorkload(Backend& backend, const StackDescription& description, Stream& stream)
     : backend_(backend), description_(description), stream_(stream) {
   SeededRandom random(1);
@@ -53,7 +61,7 @@ DeviceTensor TuningWorkload::random_sequence(SeededRandom& random, Index width) 
 }
 
 void TuningWorkload::add_parameter(SeededRandom& random, const WeightShape& shape) {
-  parameters_.push_back(random_tensor(random, DType::f32, shape.rows, shape.width, check::random_weight_bound(shape)));
+  parameters_.push_back(random_tensor(random, DType::f32, shape.rows, shape.width, weight_bound(description_, shape)));
   weights_.back().*shape.member = parameters_.back().view();
   if (!description_.training) return;
   d_weights_.back().*shape.member = gradients_.emplace_back(backend_, DType::f32, 1, shape.rows, shape.width).view();
@@ -104,10 +112,11 @@ std::optional<check::Deviation> TuningWorkload::disagreement(check::Results got,
       d_x.push_back(kSmallestNormalFp16 * std::sqrt(d_x.size()));
     }
   }
-  // Either side may be off by the limit. A ReLU that rounding switches changes its gradient by far more than that.
+  // Either side may be off by the limit. A ReLU or a clip that rounding switches changes its gradient by far more.
   const double limit = 2 * check::tolerance(description_.precision);
+  const bool has_switches = reference::equations_of(description_.cell).switches() || description_.cell_clip > 0;
   for (const check::Deviation& deviation : check::compare(got, wanted).deviations) {
-    const bool switches = reference::equations_of(description_.cell).switches() && deviation.name != "y";
+    const bool switches = has_switches && deviation.name != "y";
     if (deviation.error > (switches ? std::sqrt(limit) : limit)) return deviation;
   }
   return {};

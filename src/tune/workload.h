@@ -11,6 +11,9 @@
 
 namespace elman {
 
+/// Random weights within this bound keep rounding errors from growing over any number of steps.
+double weight_bound(const StackDescription& description, const WeightShape& shape);
+
 class TuningWorkload {
  public:
   TuningWorkload(Backend& backend, const StackDescription& description, Stream& stream);

@@ -62,6 +62,22 @@ TEST_F(Tuning, FindsEveryKernelRightInEveryKindOfStack) {
   EXPECT_EQ(time_kernels(device(), fading, {}).faults, std::vector<std::string>{});
 }
 
+TEST_F(Tuning, GroupsHaveEntriesOfTheirOwn) {
+  StackDescription stack{.cell = Cell::slstm,
+                         .precision = device().info().default_precision,
+                         .input = 32,
+                         .hidden = 8,
+                         .max_steps = 2,
+                         .max_batch = 2,
+                         .gate_inputs = true};
+  for (const Index groups : {1, 2}) {
+    stack.groups = groups;
+    const KernelTrials trials = choose_by_timing(device(), stack, {}, folder.path("cache")).trials;
+    EXPECT_FALSE(trials.timings.empty()) << groups;
+    EXPECT_EQ(trials.faults, std::vector<std::string>{}) << groups;
+  }
+}
+
 TEST_F(Tuning, NeitherTimesNorRemembersAWrongKernel) {
   if (!offers(Kernel::block, Precision::fp16)) GTEST_SKIP() << "only the plain step";
   FaultyBackend faulty;
