@@ -36,7 +36,7 @@ add_library(elman_bench STATIC
   suites.cpp
   table.cpp)
 target_link_libraries(elman_bench PUBLIC elman_verify elman_cpu elman_cuda elman_fit elman_formats
-                                  PRIVATE elman_train benchmark::benchmark nlohmann_json::nlohmann_json)
+                                  PRIVATE elman_train elman_tune benchmark::benchmark nlohmann_json::nlohmann_json)
 target_include_directories(elman_bench INTERFACE ${CMAKE_CURRENT_SOURCE_DIR} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 add_executable(elman-bench arguments.cpp main.cpp)

@@ -43,6 +43,8 @@ void add_shape_flags(CLI::App& app, StackShape& shape, Index& classes, std::stri
         app.add_option("--seq-len", shape.steps, "T")->check(size)->capture_default_str(),
         app.add_option("--input", shape.input, "The input's width, if it is not H")->check(size),
         app.add_option("--layers", shape.layers)->check(CLI::Range(1, 64)),
+        app.add_option("--groups", shape.groups, "N recurrences that share H, as heads do")->check(size),
+        app.add_flag("--alone", shape.alone, "The recurrence alone: the input is U x + b"),
         app.add_option("--classes", classes, "Times the loss head on B T rows of width H instead")->check(size),
         app.add_flag("--bidirectional", shape.bidirectional),
         app.add_flag("--ragged", shape.ragged, "Lengths uniform in 1..T"),

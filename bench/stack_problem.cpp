@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "tune/workload.h"
 #include "verify/stack_case.h"
 
 namespace elman::bench {
@@ -49,11 +50,13 @@ void StackProblem::make_inputs(StackTensors& tensors) {
   for (int which = 0; which < description_of(stack.cell).state_count(); ++which) {
     tensors.initial.at(which) = keep(device_.random(sublayers, shape_.batch, stack.hidden));
   }
+  if (const std::optional<int> positive = reference::equations_of(stack.cell).positive_state)
+    device_.backend().copy_one({.to = tensors.initial.at(*positive), .fill = 1}, device_.stream());
   for (int sublayer = 0; sublayer < sublayers; ++sublayer) {
     SublayerWeights& weights = tensors.weights.emplace_back();
     for (const WeightShape& shape : weight_shapes(stack, sublayer / stack.directions())) {
       if (!shape.exists()) continue;
-      weights.*shape.member = keep(device_.random(1, shape.rows, shape.width, check::random_weight_bound(shape)));
+      weights.*shape.member = keep(device_.random(1, shape.rows, shape.width, weight_bound(stack, shape)));
     }
   }
   tensors.row_probe = random_in_checked_rows(sublayers, Device::kProbeWidth, nullptr);

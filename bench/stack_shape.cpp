@@ -27,6 +27,8 @@ StackShape StackShape::named(const std::string& name) {
     if (word.starts_with("T=")) shape.steps = number;
     if (word.starts_with("I=")) shape.input = number;
     if (word.starts_with("L=")) shape.layers = number;
+    if (word.starts_with("N=")) shape.groups = number;
+    shape.alone |= word == "alone";
     shape.bidirectional |= word == "bi";
     shape.ragged |= word == "ragged";
     shape.resets |= word == "resets";
@@ -37,15 +39,24 @@ StackShape StackShape::named(const std::string& name) {
 }
 
 StackDescription StackShape::description(Precision precision, bool training) const {
+  // No random c comes near this, so rounding cannot change which gradients pass. The arithmetic is the same.
+  constexpr float kCellClip = 64;
+  const CellDescription& form = description_of(cell);
+  const Index gate_columns = (bidirectional ? 2 : 1) * hidden * form.gates;
   return {.cell = cell,
           .precision = precision,
-          .input = input > 0 ? input : hidden,
+          .input = alone       ? gate_columns
+                   : input > 0 ? input
+                               : hidden,
           .hidden = hidden,
           .layers = layers,
           .bidirectional = bidirectional,
           .max_steps = steps,
           .max_batch = batch,
-          .training = training};
+          .training = training,
+          .groups = groups,
+          .gate_inputs = alone,
+          .cell_clip = form.clips && !form.normalises ? kCellClip : 0};
 }
 
 LayerShape StackShape::layer(Precision precision, bool training) const {
@@ -79,16 +90,19 @@ double StackShape::flops(bool training) const {
   const StackDescription stack = description(Precision::fp32, training);
   const std::vector<std::int32_t> rows = lengths();
   double widths = 0;
-  for (int layer = 0; layer < layers; ++layer) widths += static_cast<double>(stack.layer_input(layer) + hidden);
+  for (int layer = 0; layer < layers; ++layer) {
+    widths += static_cast<double>((stack.takes_gates(layer) ? 0 : stack.layer_input(layer)) + stack.group_units());
+  }
   return (training ? 6.0 : 2.0) * gate_count(cell) * static_cast<double>(hidden) * widths * stack.directions() *
          std::accumulate(rows.begin(), rows.end(), 0.0);
 }
 
 std::string StackShape::name() const {
-  return fmt::format("{} H={} B={} T={}{}{}{}{}{}", name_of(cell), hidden, batch, steps,
+  return fmt::format("{} H={} B={} T={}{}{}{}{}{}{}{}", name_of(cell), hidden, batch, steps,
                      input > 0 && input != hidden ? fmt::format(" I={}", input) : "",
-                     layers > 1 ? fmt::format(" L={}", layers) : "", bidirectional ? " bi" : "",
-                     ragged ? " ragged" : "", resets ? " resets" : "");
+                     layers > 1 ? fmt::format(" L={}", layers) : "", groups > 1 ? fmt::format(" N={}", groups) : "",
+                     alone ? " alone" : "", bidirectional ? " bi" : "", ragged ? " ragged" : "",
+                     resets ? " resets" : "");
 }
 
 }  // namespace elman::bench

@@ -78,6 +78,8 @@ class ReferenceContender final : public Contender {
       : problem_(problem), tensors_(problem.tensors(DType::f32)), rows_(rows), d_y_(download(tensors_.d_y)) {
     input_.cell = problem.shape().cell;
     input_.directions = problem.shape().bidirectional ? 2 : 1;
+    input_.groups = problem.shape().groups;
+    input_.cell_clip = problem.shape().description(Precision::fp32, false).cell_clip;
     input_.x = download(tensors_.x);
     for (int which = 0; which < kMostStates; ++which) input_.initial.at(which) = download(tensors_.initial.at(which));
     for (Index row = 0; row < rows; ++row) input_.lengths.push_back(problem.lengths()[row * problem.row_spacing(rows)]);
@@ -134,6 +136,12 @@ class ReferenceContender final : public Contender {
   reference::State final_;
   reference::StackGradients gradients_;
 };
+
+/// cuDNN refuses a cell by itself, but would take these for other layers.
+void require_cudnn_form(const StackShape& shape) {
+  if (shape.groups > 1) fail(Error::Kind::unsupported, "cuDNN has no groups");
+  if (shape.alone) fail(Error::Kind::unsupported, "cuDNN is timed only with the input's products");
+}
 
 class StackWorkload final : public Workload {
  public:
@@ -213,7 +221,10 @@ class StackWorkload final : public Workload {
     const auto add = [&](const CudnnForm& form) {
       const char* layout = form.padding == Padding::packed ? "+packed" : form.padding == Padding::run ? "+padded" : "";
       Entry entry{Role::rival, "cudnn", form.algorithm + layout + (form.by_layer ? "+by_layer" : ""), precision,
-                  [this, form] { return make_cudnn_contender(problem_, form); }};
+                  [this, form] {
+                    require_cudnn_form(request_.shape);
+                    return make_cudnn_contender(problem_, form);
+                  }};
       if (form.padding == Padding::run) entry.excused = {"h_n", "c_n"};
       // cuDNN cannot reset a state, so it is timed without: no way round that could cost its user less.
       if (shape.resets) {

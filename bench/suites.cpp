@@ -89,6 +89,14 @@ Shapes deepbench(bool /*full*/) {
                  grid({gru}, {1024}, {32, 64}, {1500}), grid({gru}, {512}, {32}, {1})});
 }
 
+/// The shapes of FlashRNN (Poeppel et al., 2024): 768 units as 3, 12 and 24 heads, given their gates' inputs.
+Shapes with_heads() {
+  const auto of = [](Index groups) {
+    return grid({lstm, slstm}, {768}, {16}, {1024}, {.groups = groups, .alone = true});
+  };
+  return joined({of(3), of(12), of(24)});
+}
+
 Shapes scheduler(bool /*full*/) {
   return {{lstm, 256, 32, 128, 0, 4}, {gru, 256, 32, 128, 0, 2, true}, {lstm, 1024, 256, 32, 0, 3}};
 }
@@ -135,6 +143,7 @@ StackShape sized(StackShape shape, const Settings& settings) {
   shape.batch = lesser<Index>(shape.batch, 3);
   shape.steps = lesser<Index>(shape.steps, 3);
   shape.layers = lesser(shape.layers, 2);
+  shape.groups = lesser<Index>(shape.groups, 2);
   return shape;
 }
 
@@ -192,6 +201,12 @@ std::vector<Job> stack_jobs(const std::string& suite, const Shapes& shapes, bool
 template <Shapes (*kShapes)(bool)>
 std::vector<Job> listed_jobs(const std::string& suite, bool gpu, const Settings& settings) {
   return stack_jobs(suite, sized(kShapes(settings.full), settings), gpu, settings);
+}
+
+std::vector<Job> head_jobs(const std::string& suite, bool gpu, const Settings& settings) {
+  std::vector<Job> jobs = stack_jobs(suite, sized(with_heads(), settings), gpu, settings);
+  std::erase_if(jobs, [](const Job& job) { return job.pass != "train"; });
+  return jobs;
 }
 
 std::vector<Job> loss_jobs(const std::string& suite, bool gpu, const Settings& settings) {
@@ -269,6 +284,7 @@ const std::vector<Suite> kSuites{
     {"steps", step_jobs, true, true},
     {"scheduler", listed_jobs<scheduler>, true},
     {"long", listed_jobs<long_sequences>},
+    {"heads", head_jobs},
     {"deepbench", listed_jobs<deepbench>},
     {"planner", planner_jobs},
 };
@@ -296,6 +312,7 @@ std::vector<Job> suite_jobs(const std::string& suite, bool gpu, const Settings& 
 }
 
 std::vector<Job> shape_jobs(const StackShape& shape, Index classes, bool gpu, const Settings& settings) {
+  require(shape.hidden % shape.groups == 0, "--groups is {}, and must divide --hidden", shape.groups);
   if (classes == 0) return stack_jobs("shape", {shape}, gpu, settings);
   return for_each_pass("shape", gpu, settings, [&](const Group& group) {
     const LossShape head{.rows = shape.batch * shape.steps, .width = shape.hidden, .classes = classes};

@@ -22,6 +22,7 @@ SUITES = {
     "ragged": About("Ragged batches", in_readme=True),
     "stacked": About("Stacks"),
     "long": About("Long sequences, in parallel time"),
+    "heads": About("Heads, in FlashRNN's shapes"),
     "deepbench": About("DeepBench's shapes"),
     "loss": About("The loss head", "Unfused"),
     "steps": About("Whole training steps"),

@@ -15,6 +15,10 @@ done
 grep -q '"ratio"' "$folder/results.json"
 
 "${bench[@]}" --cell relu --hidden 70 --batch 19 --seq-len 40 --layers 2 --bidirectional --ragged --contender elman
+for cell in slstm norm_lstm norm_gru clipped_lstm; do
+  "${bench[@]}" --cell "$cell" --hidden 24 --groups 3 --batch 5 --seq-len 9 --layers 2 --bidirectional --ragged
+done
+"${bench[@]}" --suite heads --rehearse
 [[ $("${bench[@]}" --suite deepbench --pass train --list | grep -c ' H=') == 53 ]]
 [[ $("${bench[@]}" --filter nothing 2>&1 || echo " status $?") == *"no shape matches"*"status 1" ]]
 

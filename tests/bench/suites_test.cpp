@@ -32,6 +32,14 @@ TEST(Suites, WorkloadsKeepTheirOwnTypesAndPasses) {
   EXPECT_EQ(suite_jobs("workloads", true, {.passes = {"infer"}}).size(), 5);
 }
 
+TEST(Suites, HeadsAreFlashRnnsShapesInTraining) {
+  const std::vector<Job> jobs = suite_jobs("heads", true, {.precisions = {Precision::bf16}});
+  ASSERT_EQ(jobs.size(), 6);
+  EXPECT_EQ(jobs[3].shape, "slstm H=768 B=16 T=1024 N=12 alone");
+  EXPECT_EQ(jobs[3].flops, 6.0 * 12 * (4 * 64 * 64) * 16 * 1024);
+  EXPECT_EQ(StackShape::named(jobs[3].shape).description(Precision::bf16, true).input, 4 * 768);
+}
+
 TEST(Suites, TheQuickOnesHaveTf32) {
   std::set<std::string> names;
   for (const std::string& suite : quick_suites(true)) {
