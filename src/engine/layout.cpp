@@ -94,7 +94,10 @@ Slab Layout::taped(std::string name, Index width) const {
   return keeps_everything() ? whole(std::move(name), width, Region::saved) : ring(std::move(name), width, kTapeSlots);
 }
 
-Slab Layout::drawn_random() const { return bytes("random state", lasting_region(), sizeof(RandomState)); }
+Slab Layout::drawn_random() const {
+  const bool drops = description_.dropout > 0 || description_.recurrent_dropout > 0;
+  return bytes("random state", lasting_region(), drops ? sizeof(RandomState) : 0);
+}
 
 Slab Layout::weights(Site site) const {
   return bytes(of_sublayer("weights", site), weights_region(), staged_bytes(plan(site), storage_));

@@ -11,6 +11,7 @@ import elman.torch
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "bench"))
 
+import framework_steps  # noqa: E402
 import framework_streaming  # noqa: E402
 import framework_timing  # noqa: E402
 import framework_workloads  # noqa: E402
@@ -80,6 +81,17 @@ def test_peak_memory_counts_the_workspace_that_elman_keeps():
     step = framework_timing.inference(elman.torch.LSTM(512, 512), torch.zeros(8, 16, 512))
     step()
     assert framework_timing.peak_bytes(step, "cpu") > 4 << 20  # It lays out 8 MiB of weights.
+
+
+@pytest.mark.parametrize("kind", ["RNNCell", "GRUCell", "LSTMCell"])
+def test_stepping_takes_at_most_twice_pytorchs_memory(kind):
+    for hidden, rows in [(64, 1), (100, 3), (256, 64)]:
+        cells, x = (
+            [getattr(each, kind)(hidden, hidden) for each in (elman.torch, torch.nn)],
+            torch.ones(3, rows, hidden),
+        )
+        ours, theirs = (framework_timing.peak_bytes(framework_steps.stepping(each, x, False), "cpu") for each in cells)
+        assert ours <= 2 * theirs, (hidden, rows)
 
 
 def test_the_layers_suite_prints_its_table(run, capsys, monkeypatch):

@@ -87,6 +87,23 @@ TEST(StackWeights, FewRowsOnTheCpuReadThemInPlaceAtAnyWidth) {
   EXPECT_LT(step.workspace_bytes(), 4 * 500 * 500 * Index{sizeof(float)} / 50);
 }
 
+TEST(StackWeights, ASingleStepOnTheCpuInfersWithoutScratch) {
+  if (device().info().gpu) GTEST_SKIP() << "it is the CPU's plan";
+  for (const Cell cell : cells_without_norms()) {
+    for (const bool training : {false, true}) {
+      StackCase tested = with_weights_given_again(small_case(1, 7));
+      tested.description.cell = cell;
+      tested.description.hidden = 80;
+      tested.description.layers = 2;
+      tested.description.training = training;
+      tested.description.fp32_weights = tested.description.bidirectional = tested.ragged = tested.resets = true;
+      tested.description.recurrent_dropout = 0.25F;
+      EXPECT_EQ(Stack(device(), tested.planned()).layers().back().scratch_bytes > 0, training) << describe(tested);
+      expect_right(tested);
+    }
+  }
+}
+
 TEST(StackWeights, ThatBreakThePromiseOfFp32AreRefused) {
   StackCase tested = small_case(1, 1);
   tested.description.fp32_weights = true;

@@ -31,7 +31,14 @@ class ForwardLoop : Block<LayerForwardOp> {
       : Block(layer, Pass::forward, operation, assignment),
         steps_together_(steps_together(op.timeline.steps, rows.size())),
         terms_(assignment.terms),
-        scratch_(Tensor::matrix(assignment.scratch, DType::f32, op.timeline.rows, scratch_count(plan.shape))) {}
+        scratch_(Tensor::matrix(assignment.scratch, DType::f32, op.timeline.rows, scratch_count(plan.shape))),
+        in_place_(!forward_needs_scratch(plan)),
+        state_stride_(in_place_ ? hidden : scratch_.row_stride) {
+    for (int which = 0; which < kStates; ++which) {
+      const Index first = which == kH ? 0 : 3 * output + (which - 1) * hidden;
+      states_[which] = in_place_ ? op.state.of[which] : assignment.scratch + first;
+    }
+  }
 
   void run_steps() {
     each_state_line([](float* callers, float* own) { store(load(callers), own); });
@@ -41,7 +48,9 @@ class ForwardLoop : Block<LayerForwardOp> {
       const bool odd = iteration % 2 != 0;
       // A thread that is a step ahead must not overwrite what the others are still multiplying, hence the two
       // iterations.
-      fed_ = op.tape.fed ? op.tape.fed.step(step_) : scratch_.column_range((odd ? 2 : 1) * output, output);
+      fed_ = op.tape.fed ? op.tape.fed.step(step_)
+             : in_place_ ? op.tape.y.step(step_)
+                         : scratch_.column_range((odd ? 2 : 1) * output, output);
       unprojected_ = op.tape.unprojected ? op.tape.unprojected.step(step_)
                                          : scratch_.column_range(scratch_.width - hidden, hidden);
       const Rows live_now = live_rows(step_, [this](Index row) { pad(row); });
@@ -61,6 +70,10 @@ class ForwardLoop : Block<LayerForwardOp> {
       });
       terms_used_ += std::ssize(live_now);
       give_step_states(live_now);
+      if (feeds_from_y()) {
+        if (!meet()) return;
+        for (const Index row : live_now) copy_columns(h_of(row), op.tape.y.at<float>(step_, row), outputs);
+      }
       if (!Cell::kDescription.can_project || !projected) continue;
       if (!meet()) return;
       for_each_tile(live_now, outputs, odd, [this](Rows tile_rows, Range columns) { project(tile_rows, columns); });
@@ -68,13 +81,16 @@ class ForwardLoop : Block<LayerForwardOp> {
     each_state_line([](float* callers, float* own) { store(load(own), callers); });
   }
 
-  float* h_of(Index row) const { return scratch_.at<float>(0, row); }
-  /// For the states after h.
-  float* state_of(Index row, int which) const { return h_of(row) + 3 * output + (which - 1) * hidden; }
+  float* h_of(Index row) const { return state_of(row, kH); }
+  float* state_of(Index row, int which) const { return states_[which] + row * state_stride_; }
+
+  /// If so, y gets the new h only when every product is done.
+  bool feeds_from_y() const { return in_place_ && !op.tape.fed; }
 
   /// Calls `visit(the operation's, the scratch's)` for this thread's part of the state.
   template <class Visit>
   HWY_INLINE void each_state_line(const Visit& visit) const {
+    if (in_place_) return;
     for (Index row = rows.begin; row < rows.end; ++row) {
       for (Index i = outputs.begin; i < outputs.end; i += kLine)
         visit(op.state.of[kH] + row * output + i, h_of(row) + i);
@@ -106,7 +122,7 @@ class ForwardLoop : Block<LayerForwardOp> {
 
   void reset(Index row) const {
     for (int which = 0; which < kStates; ++which) {
-      float* own = which == kH ? h_of(row) : state_of(row, which);
+      float* own = state_of(row, which);
       const float* given = at_step(op.reset_states, which, step_, row);
       given ? copy_columns(given, own, columns_of(which)) : clear(own, columns_of(which));
     }
@@ -161,7 +177,7 @@ class ForwardLoop : Block<LayerForwardOp> {
         .forward(live_now, {.products = terms_,
                             .terms = {op.input.at<float>(step_, 0) + group.begin, op.input.row_stride},
                             .h = {projected ? nullptr : h_of(0) + group.begin, scratch_.row_stride},
-                            .c = {state_of(0, 1) + group.begin, scratch_.row_stride},
+                            .c = {state_of(0, kStates - 1) + group.begin, scratch_.row_stride},
                             .result = {result.at<float>(projected ? 0 : step_, 0) + group.begin, result.row_stride}});
   }
 
@@ -187,11 +203,11 @@ class ForwardLoop : Block<LayerForwardOp> {
     const Tensor result = projected ? unprojected_ : op.tape.y.step(step_);
     Places at{.bias = op.weights.bias + unit,
               .state = {projected ? nullptr : h_of(0) + unit},
-              .result = result.at<float>(0, 0) + unit,
+              .result = (feeds_from_y() ? h_of(0) : result.at<float>(0, 0)) + unit,
               .saved = op.tape.saved ? saved_at(kSaved, step_, 0, unit) : nullptr,
               .hidden = hidden,
-              .state_stride = scratch_.row_stride,
-              .result_stride = result.row_stride,
+              .state_stride = state_stride_,
+              .result_stride = feeds_from_y() ? state_stride_ : result.row_stride,
               .clip = plan.shape.cell_clip};
     for (int which = 1; which < kStates; ++which) at.state[which] = state_of(0, which) + unit;
     return at;
@@ -232,13 +248,13 @@ class ForwardLoop : Block<LayerForwardOp> {
   HWY_FLATTEN void run_panel(Rows positions, Rows live_now, Range columns) const {
     // Terms that last for only one step all go to one place, which stays in L1.
     const Index first_column = steps_together_ == 1 ? units.begin : columns.begin, width = kGates * columns.size();
-    float* const terms = terms_ + first_column * kGates * steps_together_ * rows.size();
+    alignas(64) std::array<float, kMostUnpackedRows * kTileWidth> own_terms, unpacked_sums;
+    float* const terms = in_place_ ? own_terms.data() : terms_ + first_column * kGates * steps_together_ * rows.size();
     if (!positions.empty()) find_terms(positions, columns, terms);
     const Product state = by_state(columns);
     const float* from_input = terms + terms_used_ * width;
     const Places at = places_at(columns.begin);
     const Index count = kGates > 1 ? kLine : columns.size();
-    alignas(64) std::array<float, kMostUnpackedRows * kTileWidth> unpacked_sums;
     if (unpacked) multiply_unpacked(fed_, live_now, op.weights.recurrent, columns, {unpacked_sums.data(), kTileWidth});
     for_each_tile_of_panel(live_now, kGates, [&](Rows tile_rows) {
       for (const Index row : tile_rows) prefetch(at, row, count);
@@ -322,6 +338,9 @@ class ForwardLoop : Block<LayerForwardOp> {
   const Index steps_together_;
   float* const terms_;  ///< [panel][position][gate][unit]
   const Tensor scratch_;
+  const bool in_place_;  ///< There is no scratch: see forward_needs_scratch.
+  const Index state_stride_;
+  float* states_[kStates]{};  ///< Row 0's.
   std::array<Index, kMostUnpackedRows> positions_{};
   Index terms_used_ = 0;  ///< Of those positions.
   Index step_ = 0;

@@ -104,12 +104,14 @@ void run_layer(TimeLoop<Op> run_time_loop, const LayerPlan& plan, const Op& op, 
     const Index blocks = round_up(plan.reads_callers_matrices ? 1 : ceil_div(rows, kBlockRows), ceil_div(teams, sets));
     const auto run_block = [&](Index task, const Team& sharing, int team_number) {
       const Index block = task / sets;
-      run_time_loop(plan, op,
-                    {.rows = part_of(rows, block, blocks),
-                     .team = sharing,
-                     .units = part_of(plan.shape.hidden, task % sets, sets, bundle_units(plan.shape)),
-                     .scratch = terms + teams * term_count(plan.shape) + block * kGuardCount,
-                     .terms = terms + team_number * term_count(plan.shape)});
+      Assignment assignment{.rows = part_of(rows, block, blocks),
+                            .team = sharing,
+                            .units = part_of(plan.shape.hidden, task % sets, sets, bundle_units(plan.shape))};
+      if (plan.scratch_bytes > 0) {
+        assignment.scratch = terms + teams * term_count(plan.shape) + block * kGuardCount;
+        assignment.terms = terms + team_number * term_count(plan.shape);
+      }
+      run_time_loop(plan, op, assignment);
     };
     if (division.by_units) {
       for (Index block = 0; block < blocks; ++block) {
@@ -187,8 +189,8 @@ LayerPlan plan_layer(const LayerShape& shape, int threads) {
   const Index saved_floats = saved_count(cell) * shape.hidden + round_up(scale_count(cell) * shape.groups, kLine);
   plan.saved_row_bytes = shape.training ? saved_floats * kFloatBytes : 0;
   const Index teams = most_row_threads(shape, threads), blocks = ceil_div(shape.rows, kBlockRows) + teams;
-  plan.scratch_bytes =
-      (teams * term_count(shape) + shape.rows * scratch_count(shape) + blocks * kGuardCount) * kFloatBytes;
+  const Index scratch_floats = teams * term_count(shape) + shape.rows * scratch_count(shape) + blocks * kGuardCount;
+  plan.scratch_bytes = shape.training || forward_needs_scratch(plan) ? scratch_floats * kFloatBytes : 0;
 
   constexpr double kCyclesPerMicrosecond = 3000;
   const Division division = divide(plan, shape.steps, shape.rows, threads);

@@ -51,6 +51,12 @@ inline Index term_count(const LayerShape& shape) {
   return (positions <= kMostUnpackedRows ? positions : kBlockRows) * gate_count(shape.cell) * shape.hidden;
 }
 
+/// A single step that reads the weights in place needs none. It works on the operation's own state, feeds W from y
+/// unless there is a tape for that, and holds each panel's U x beside its W h.
+inline bool forward_needs_scratch(const LayerPlan& plan) {
+  return !plan.reads_callers_matrices || plan.shape.steps > 1;
+}
+
 /// A block of rows, and who takes them through all of an operation's steps.
 struct Assignment {
   Range rows;

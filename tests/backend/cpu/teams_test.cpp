@@ -139,6 +139,22 @@ TEST(Teams, ThatBreakUpGiveTheSameBits) {
   }
 }
 
+TEST(Teams, ThatBreakUpInASingleStepGiveItsOutputs) {
+  for (const Cell cell : {Cell::tanh, Cell::gru, Cell::lstm}) {
+    StackCase tested = case_of(cell, 1200, 1, 1);
+    tested.description.projection = 0;
+    tested.description.bidirectional = tested.resets = tested.description.training = false;
+    tested.description.fp32_weights = true;
+    const check::Results alone = run_under(whole_teams, tested, 1);
+    EXPECT_EQ(check::differing_bits(alone, run_under(whole_teams, tested)), Names{}) << describe(tested);
+    for (int meeting = 0; meeting < 2; ++meeting) {
+      ScriptedGovernor governor(kThreads, meeting * kThreads);
+      EXPECT_EQ(check::differing_bits(alone, run_under(governor, tested)), Names{}) << meeting << describe(tested);
+      EXPECT_GT(governor.broken_teams, 0) << describe(tested);
+    }
+  }
+}
+
 TEST(Teams, ThatBreakUpLeaveLaterRowsToTheFirstMember) {
   // So many threads still take slices of the units where the rows make two blocks.
   constexpr int kMany = 8;
