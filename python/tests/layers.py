@@ -18,6 +18,35 @@ def make_pair(kind, device, input_size=5, hidden_size=7, **options):
     return ours, theirs.double()
 
 
+#: The layers that torch.nn lacks: each one's class, and the arguments that make it that kind.
+FURTHER_LAYERS = {
+    "slstm": ("SLSTM", {}),
+    "heads": ("SLSTM", {"heads": 3}),
+    "normalised lstm": ("LSTM", {"layer_norm": True}),
+    "normalised gru": ("GRU", {"layer_norm": True}),
+    "clipped": ("LSTM", {"cell_clip": 0.3}),
+    "normalised and clipped": ("LSTM", {"layer_norm": True, "cell_clip": 0.3}),
+}
+
+
+def make_layer(kind, device, **options):
+    """One of ours, from 5 to 9 units, whose gains all differ."""
+    name, own = (LAYERS | FURTHER_LAYERS)[kind]
+    layer = getattr(elman.torch, name)(5, 9, **own, **options)
+    for name, each in layer.named_parameters():
+        if name.startswith(("gain", "bias_c")):
+            nn.init.uniform_(each, 0.5, 1.5)
+    return layer.to(device)
+
+
+def exact_weights(layer):
+    return {name: each.detach().cpu().double().requires_grad_() for name, each in layer.named_parameters()}
+
+
+def as_hx(state):
+    return tuple(state) if len(state) > 1 else state[0]
+
+
 def torchscript(name):
     """torch.jit's `script`, `trace`, `save` or `load`. Newer versions of PyTorch have none."""
     if not hasattr(torch.jit, name):

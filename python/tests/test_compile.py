@@ -4,7 +4,7 @@ import io
 
 import pytest
 import torch
-from layers import LanguageModel, everything, make_pair, trained
+from layers import LanguageModel, everything, make_layer, make_pair, trained
 from support import LAYERS, assert_close, assert_equal, flat
 from torch.nn.utils.rnn import pack_padded_sequence
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -56,6 +56,11 @@ def test_the_layers_pass_opcheck(kind, device):
         "gru": {"lengths": [1, 3, 2, 3]},
     }.get(kind, {})
     check_operators(lambda: everything(layer, torch.randn(3, 4, 5), **arguments), ["elman::rnn", "elman::rnn_backward"])
+
+
+def test_the_slstm_passes_opcheck(device):
+    layer = make_layer("heads", device)
+    check_operators(lambda: everything(layer, torch.randn(3, 4, 5)), ["elman::rnn", "elman::rnn_backward"])
 
 
 @pytest.mark.parametrize(("reduction", "biased", "calls"), [("mean", True, 1), ("sum", False, 1), ("none", True, 2)])

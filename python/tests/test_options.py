@@ -8,17 +8,13 @@ from pathlib import Path
 
 import pytest
 import torch
-from layers import everything, make_pair, random_state
+from layers import as_hx, everything, make_pair, random_state
 from support import LAYERS, assert_close, assert_equal, flat, with_gradients
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pack_sequence, pad_packed_sequence
 
 import elman.torch
 from elman.torch import _stack_calls
 from elman.torch._plain import keep_factors
-
-
-def as_hx(state):
-    return tuple(state) if len(state) == 2 else state[0]
 
 
 def by_segments(layer, x, state, lengths, resets):

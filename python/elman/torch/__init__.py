@@ -1,4 +1,4 @@
-"""PyTorch's recurrent operators on elman, replacements for its layers and cells, and a fused loss."""
+"""PyTorch's recurrent operators on elman, replacements for its layers and cells, further cells, and a fused loss."""
 
 try:
     import torch  # noqa: F401
@@ -13,11 +13,14 @@ from elman.torch._dispatch import Report, disable, enable, report
 from elman.torch._loss import linear_cross_entropy
 from elman.torch._modules import GRU, LSTM, RNN
 from elman.torch._parallel_time import TimeReport
+from elman.torch._recurrence import recurrence
+from elman.torch._slstm import SLSTM
 
 __all__ = [
     "GRU",
     "LSTM",
     "RNN",
+    "SLSTM",
     "GRUCell",
     "LSTMCell",
     "RNNCell",
@@ -27,6 +30,7 @@ __all__ = [
     "disable",
     "enable",
     "linear_cross_entropy",
+    "recurrence",
     "report",
     "revert",
 ]

@@ -9,6 +9,7 @@ from torch.nn.utils import parametrize
 
 from elman.torch._cells import GRUCell, LSTMCell, RNNCell
 from elman.torch._modules import GRU, LSTM, RNN
+from elman.torch._slstm import SLSTM
 from elman.torch._stand_in import StandIn, change_class, original_of
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -61,15 +62,15 @@ def convert(model: Model) -> Model:
 def revert(model: Model) -> Model:
     """The inverse of `convert`: turns elman's layers and cells into torch.nn's, in place, and returns `model`.
 
-    If a layer has recurrent dropout or is reversed, which would be lost, this raises and changes nothing.
+    If a layer is an SLSTM, or has an option whose effect would be lost, this raises and changes nothing.
     """
     ours = [(name or "the model", module) for name, module in model.named_modules() if isinstance(module, StandIn)]
     for name, module in ours:
-        if original_of(module):
+        if original_of(module) or isinstance(module, SLSTM):
             module._require_revertible(name)
     for name, module in ours:
         if original := original_of(module):
-            for option in (*module._options, "_time_records"):
+            for option in (*module._options, "_time_records", "_normalised"):
                 vars(module).pop(option, None)
             change_class(module, original)
             if isinstance(module, nn.RNNBase):

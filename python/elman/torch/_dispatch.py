@@ -88,7 +88,8 @@ def _register(suffix: str) -> torch.library.Library:
     eager: Any = torch.compiler.disable
     for stem in _MODES:
         kernels = _Kernels(stem, suffix)
-        for key in ("AutogradCPU", "AutogradCUDA"):
+        # The last key comes before all of torch.func's transforms, where a call can still run autograd functions.
+        for key in ("AutogradCPU", "AutogradCUDA", *(() if suffix == "_cell" else ("FuncTorchDynamicLayerFrontMode",))):
             library.impl(stem + suffix, eager(kernels.at_autograd), key)
         # This key comes just before a device's own. A kernel at that one would stop the compiler and the exporter
         # from decomposing the operator.

@@ -21,13 +21,13 @@ def transformed() -> bool:
     return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
 
 
+def engine_reads(tensor: Tensor) -> bool:
+    return (tensor.is_cpu or (tensor.is_cuda and torch.version.hip is None)) and tensor.dtype in PRECISION_OF
+
+
 def engine_serves(tensor: Tensor) -> bool:
-    """If not, PyTorch's own arithmetic does: for other devices and types, torch.func and forward-mode derivatives."""
-    return (
-        (tensor.is_cpu or (tensor.is_cuda and torch.version.hip is None))
-        and tensor.dtype in PRECISION_OF
-        and not transformed()
-    )
+    """Not on other devices and types, nor under torch.func and forward-mode derivatives, but for an ensemble."""
+    return engine_reads(tensor) and not transformed()
 
 
 def engine_serves_backward(d_outputs: Iterable[Tensor | None]) -> bool:
@@ -100,14 +100,14 @@ def autocast_type(tensor: Tensor) -> torch.dtype | None:
     return None
 
 
-def why_not_served(x: Tensor, others: Sequence[Tensor]) -> str | None:
+def why_not_served(x: Tensor, others: Sequence[Tensor], ensemble: bool = False) -> str | None:
     """For a call of one of PyTorch's operators, whatever the sizes are."""
     if observed(()) or not ordinary(x) or not all(map(ordinary, others)):
         return SPECIAL
     dtype, device = x.dtype, x.device
     if dtype not in PRECISION_OF or (x.is_cpu and dtype != torch.float32):
         return f"{dtype} on {device.type}"
-    if not engine_serves(x):
+    if not (ensemble or engine_serves(x)):
         return "torch.func, forward-mode derivatives or another kind of device"
     if autocast_type(x) is not None:
         return "autocast"

@@ -1,7 +1,6 @@
 """RNN, LSTM and GRU, with torch.nn's arguments, parameters and results."""
 
-import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -9,86 +8,19 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from elman._library import InvalidArgument
-from elman.torch import _stack, _stack_calls, _step
-from elman.torch._description import Outputs, Stack
-from elman.torch._modes import (
-    PRECISION_OF,
-    autocast_type,
-    engine_serves,
-    recurrence_allows_tf32,
-    wants_gradients,
-)
+from elman.torch import _arguments as arguments
+from elman.torch import _norms, _stack, _stack_calls, _step
+from elman.torch._arguments import Lengths, States, joined, on_each, parted
+from elman.torch._description import Outputs, Stack, state_count
+from elman.torch._modes import engine_serves, wants_gradients
 from elman.torch._parallel_time import Records, TimeReport
 from elman.torch._stand_in import StandIn, as_graph_node, recorded_for_elsewhere
 
-Lengths = Tensor | Sequence[int] | None
-Pair = tuple[Tensor | None, Tensor | None]
 Input = TypeVar("Input", Tensor, PackedSequence)
 
 
-def _lengths_tensor(lengths: Tensor | Sequence[int]) -> Tensor:
-    tensor = lengths if isinstance(lengths, Tensor) else torch.tensor(lengths, device="cpu")
-    if tensor.dtype in (torch.int32, torch.int64):
-        return tensor
-    if tensor.numel() > 0 and (tensor.is_floating_point() or tensor.is_complex() or tensor.dtype == torch.bool):
-        raise InvalidArgument(f"lengths must be integers, and are {tensor.dtype}")
-    return tensor.long()
-
-
-def _check_state(name: str, state: Tensor | None, shape: tuple[int, ...], x: Tensor, autocast: bool) -> None:
-    if state is None:
-        return
-    if not isinstance(state, Tensor):
-        raise InvalidArgument(f"the {name} state must be a tensor, and is a {type(state).__name__}")
-    if state.shape != shape:
-        raise InvalidArgument(f"the {name} state is {list(state.shape)}, and must be {list(shape)}")
-    if state.dtype != x.dtype and not autocast:
-        raise InvalidArgument(f"the {name} state is {state.dtype}, and the input is {x.dtype}; convert one with .to()")
-
-
-def _time_major_resets(resets: Tensor, x: Tensor, batch_first: bool) -> Tensor:
-    if not isinstance(resets, Tensor) or resets.dtype != torch.bool:
-        found = resets.dtype if isinstance(resets, Tensor) else f"a {type(resets).__name__}"
-        raise InvalidArgument(f"resets must be a tensor of torch.bool, and is {found}")
-    if resets.shape != x.shape[:-1]:
-        raise InvalidArgument(f"resets is {list(resets.shape)}, and must be {list(x.shape[:-1])}, as the input is")
-    resets = resets.to(x.device)
-    return resets.unsqueeze(1) if x.dim() == 2 else resets.t() if batch_first else resets
-
-
-def _check_option(name: str, value: Any) -> None:
-    number = not isinstance(value, bool)
-    if name == "recurrent_dropout" and not (number and isinstance(value, numbers.Real) and 0 <= float(value) <= 1):
-        raise InvalidArgument(f"recurrent_dropout is {value!r}, and must be from 0 to 1")
-    if name == "memory_budget" and not (value is None or (number and isinstance(value, int) and 0 < value < 2**63)):
-        raise InvalidArgument(f"memory_budget is {value!r}, and must be a positive int of bytes, or None")
-    if name == "parallel_time" and not isinstance(value, bool):
-        raise InvalidArgument(f"parallel_time is {value!r}, and must be True or False")
-    if name == "kernel" and value not in _stack_calls.KERNEL_NAMES:
-        raise InvalidArgument(f"kernel is {value!r}, and must be one of {', '.join(_stack_calls.KERNEL_NAMES)}")
-
-
-def _check_reverse(value: Any, layers: int, bidirectional: bool) -> None:
-    each = value if isinstance(value, list | tuple) else [value] * layers
-    if len(each) != layers or not all(isinstance(flag, bool) for flag in each):
-        raise InvalidArgument(f"reverse is {value!r}, and must be a bool, or one for each of the {layers} layers")
-    if bidirectional and any(each):
-        raise InvalidArgument("a bidirectional layer cannot be reversed; drop one of the two")
-
-
-def _pair(state: Any) -> Pair:
-    if state is not None and len(state) != 2:
-        raise InvalidArgument("an LSTM's state must be a pair, (h, c)")
-    return (None, None) if state is None else (state[0], state[1])
-
-
-def _on_both(change: Callable[[Tensor], Tensor], states: Pair) -> Pair:
-    h, c = states
-    return None if h is None else change(h), None if c is None else change(c)
-
-
 class Layer(StandIn, nn.RNNBase):
-    """What the three layers share. torch.nn's classes give the parameters, their initial values and their names."""
+    """What the layers share. torch.nn's classes give the parameters, their initial values and their names."""
 
     # A layer that was converted, or pickled by an earlier version, has no values of its own for these.
     recurrent_dropout: float = 0.0
@@ -96,21 +28,54 @@ class Layer(StandIn, nn.RNNBase):
     kernel: str = "auto"
     reverse: bool | Sequence[bool] = False
     parallel_time: bool = False
-    _options = ("recurrent_dropout", "memory_budget", "kernel", "reverse", "parallel_time")
+    cell_clip: float | None = None
+    _options = ("recurrent_dropout", "memory_budget", "kernel", "reverse", "parallel_time", "layer_norm", "cell_clip")
     _time_records: Records | None = None
+    _normalised: bool = False
+
+    @property
+    def layer_norm(self) -> Any:
+        """Setting it adds or removes the gains. A derived class may use the name for a module of its own instead."""
+        return self._modules.get("layer_norm", self._normalised)
+
+    @layer_norm.setter
+    def layer_norm(self, value: bool) -> None:
+        if not isinstance(value, bool):
+            raise InvalidArgument(f"layer_norm is {value!r}, and must be True or False")
+        if value and not self._normalised:
+            _norms.add(self, like=self._weights()[0])
+        if self._normalised and not value:
+            _norms.remove(self)
+        self._normalised = value
 
     def __setattr__(self, name: str, value: Any) -> None:
-        _check_option(name, value)
+        arguments.check_option(name, value)
+        if name == "cell_clip":
+            arguments.check_cell_clip(value, self.mode)
+        # PyTorch is about to quantise this layer, and would take it for its own.
+        if name == "qconfig" and value is not None and self.mode != "SLSTM":
+            self._require_revertible("a layer to be quantised", ("reverse", "layer_norm", "cell_clip"))
         if name == "reverse":
-            _check_reverse(value, self.num_layers, self.bidirectional)
+            arguments.check_reverse(value, self.num_layers, self.bidirectional)
             value = value if isinstance(value, bool) else tuple(value) if any(value) else False
         if name == "parallel_time" and value != self.parallel_time:
             self._time_records = Records() if value else None
         super().__setattr__(name, value)
 
     def extra_repr(self) -> str:
-        chosen = [name for name in self._options if getattr(self, name) != getattr(Layer, name)]
-        return ", ".join([super().extra_repr(), *(f"{name}={getattr(self, name)!r}" for name in chosen)])
+        values = {name: getattr(self, name) for name in self._options} | {"layer_norm": self._normalised}
+        chosen = [f"{name}={value!r}" for name, value in values.items() if value and value != "auto"]
+        return ", ".join([super().extra_repr(), *chosen])
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        if self._normalised:
+            _norms.reset(self)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any, **keywords: Any) -> None:
+        if self._normalised:
+            _norms.split_unit_parameters(self, state_dict, prefix)
+        super()._load_from_state_dict(state_dict, prefix, *others, **keywords)
 
     def flatten_parameters(self) -> None:
         """Does nothing: each call reads the weights where they are."""
@@ -119,7 +84,7 @@ class Layer(StandIn, nn.RNNBase):
         """Says which kernels a call on `input` would now run, and why, and how much memory it would take."""
         if input.dim() not in (2, 3):
             raise InvalidArgument(f"the input is {list(input.shape)}, and must have 3 axes, or 2 without a batch")
-        self._check(input, (None, None), ())
+        self._check(input, (), ())
         x, weights = input if input.dim() == 3 else input.unsqueeze(1), self._weights()
         stack = self._describe(x, weights, self.batch_first and input.dim() == 3)
         if not engine_serves(x):
@@ -142,30 +107,38 @@ class Layer(StandIn, nn.RNNBase):
             return as_graph_node(self, input, hx, lengths=lengths, resets=resets, **own)
         if recorded_for_elsewhere():
             return_cells = bool(return_cells)  # An export makes a tensor even of its default.
-            options = return_cells or self.reverse or (self.training and self.recurrent_dropout > 0)
+            novel = self._own_arithmetic()
+            options = novel or return_cells or self.reverse or (self.training and self.recurrent_dropout > 0)
             if lengths is None and resets is None and reset_states is None and not options:
                 return super().forward(input, hx)
+            if novel and torch.onnx.is_in_onnx_export():
+                raise InvalidArgument(f"torch.onnx.export cannot take {novel}; use torch.export")
             if torch.onnx.is_in_onnx_export():
                 raise InvalidArgument(
                     "torch.onnx.export cannot take lengths, resets, return_cells, reverse or recurrent dropout; "
                     "export a call without them"
                 )
-        if reset_states is not None and resets is None:
-            raise InvalidArgument("reset_states needs resets, which says at which steps they are taken")
-        if self.mode != "LSTM":
-            if return_cells:
-                raise InvalidArgument("only an LSTM has cells to return")
-            return self._run(input, (hx, None), lengths, resets, (reset_states, None), False)[:2]
-        y, h, c, cells = self._run(input, _pair(hx), lengths, resets, _pair(reset_states), return_cells)
-        return (y, (h, c), cells) if return_cells else (y, (h, c))
+        mode = self.mode
+        arguments.check_requests(mode, resets, reset_states, return_cells)
+        if state_count(mode) == 1:
+            return self._run(input, (hx,), lengths, resets, (reset_states,), False)[:2]
+        first, fresh = arguments.states_of(mode, hx), arguments.states_of(mode, reset_states)
+        y, h, c, cells = self._run(input, first, lengths, resets, fresh, return_cells)
+        state = (h, *parted(mode, c))
+        return (y, state, cells if mode == "LSTM" else parted(mode, cells)) if return_cells else (y, state)
+
+    def _own_arithmetic(self) -> str:
+        """Names what PyTorch's operators cannot compute, if anything."""
+        present = {"an SLSTM": self.mode == "SLSTM", "layer_norm": self._normalised, "cell_clip": self.cell_clip}
+        return " or ".join(name for name, has in present.items() if has)
 
     def _run(
         self,
         input: Tensor | PackedSequence,
-        first: Pair,
+        first: States,
         lengths: Lengths,
         resets: Tensor | None,
-        fresh: Pair,
+        fresh: States,
         returns_cells: bool,
     ) -> tuple[Any, Tensor, Tensor | None, Tensor | None]:
         """`first` are the initial states, and `fresh` those to reset to."""
@@ -180,55 +153,41 @@ class Layer(StandIn, nn.RNNBase):
         axes = input.dim()
         if axes not in (2, 3):
             raise InvalidArgument(f"the input is {list(input.shape)}, and must have 3 axes, or 2 without a batch")
-        given = None if lengths is None else _lengths_tensor(lengths)
+        given = None if lengths is None else arguments.lengths_tensor(lengths)
         batch = (input.shape[0 if self.batch_first else 1],) if axes == 3 else ()
         self._check(input, first, batch)
         if resets is not None:
-            resets = _time_major_resets(resets, input, self.batch_first)
+            resets = arguments.time_major_resets(resets, input, self.batch_first)
             self._check(input, fresh, batch, (resets.shape[0],))
-            fresh = _on_both(lambda each: each.flatten(1, -2), fresh)
+            fresh = on_each(lambda each: each.flatten(1, -2), fresh)
         if axes == 3:
             y, h, c, cells = self._run_padded(input, first, given, resets, fresh, self.batch_first, returns_cells)
-            return (
-                y,
-                h,
-                c,
-                None if cells is None else cells.view(cells.shape[0], h.shape[0], h.shape[1], self.hidden_size),
-            )
-        first = _on_both(lambda each: each.unsqueeze(1), first)
+            return y, h, c, None if cells is None else torch.unflatten(cells, 1, (h.shape[0], h.shape[1]))
+        first = on_each(lambda each: each.unsqueeze(1), first)
         given = None if given is None else given.reshape(-1)
         y, h, c, cells = self._run_padded(input.unsqueeze(1), first, given, resets, fresh, False, returns_cells)
         return y.squeeze(1), h.squeeze(1), None if c is None else c.squeeze(1), cells
 
-    def _check(self, x: Tensor, states: Pair, batch: tuple[int, ...], steps: tuple[int, ...] = ()) -> None:
+    def _check(self, x: Tensor, states: States, batch: tuple[int, ...], steps: tuple[int, ...] = ()) -> None:
         """With `steps`, the states are those to reset to."""
         if x.shape[-1] != self.input_size:
             raise InvalidArgument(f"the input has width {x.shape[-1]}, and input_size is {self.input_size}")
-        h, c = states
-        if h is not None or c is not None:
-            leading = (*steps, self.num_layers * (2 if self.bidirectional else 1), *batch)
-            autocast, role = autocast_type(x) is not None, " reset" if steps else ""
-            _check_state("hidden" + role, h, (*leading, self.proj_size or self.hidden_size), x, autocast)
-            _check_state("cell" + role, c, (*leading, self.hidden_size), x, autocast)
+        shape = (*steps, self.num_layers * (2 if self.bidirectional else 1), *batch, self.proj_size or self.hidden_size)
+        arguments.check_states(self.mode, states, shape, self.hidden_size, x, " reset" if steps else "")
 
     def _weights(self) -> list[Tensor]:
-        return [getattr(self, name) for name in self._flat_weights_names]
+        weights = [getattr(self, name) for name in self._flat_weights_names]
+        return _norms.among(self, weights) if self._normalised else weights
+
+    def _groups(self) -> int:
+        return 1
 
     def _directions(self) -> str:
         flags = [self.reverse] * self.num_layers if isinstance(self.reverse, bool) else self.reverse
         return "".join(["<" if flag else ">" for flag in flags])
 
     def _describe(self, x: Tensor, weights: Sequence[Tensor], batch_first: bool, returns_cells: bool = False) -> Stack:
-        dtype = autocast_type(x)
-        if dtype is None:
-            dtype = x.dtype
-            if weights[0].dtype != dtype:
-                raise InvalidArgument(
-                    f"the input is {dtype}, and the weights are {weights[0].dtype}; convert one with .to()"
-                )
-        precision = PRECISION_OF.get(dtype, "fp32")
-        if precision == "fp32" and x.is_cuda and recurrence_allows_tf32():
-            precision = "tf32"
+        precision, dtype = arguments.arithmetic_for(x, weights[0])
         return Stack(
             self.mode,
             precision,
@@ -246,25 +205,27 @@ class Layer(StandIn, nn.RNNBase):
             self._directions() if self.reverse else "",
             returns_cells,
             0 if self._time_records is None else self._time_records.key,
+            groups=self._groups(),
+            layer_norm=self._normalised,
+            cell_clip=float(self.cell_clip or 0),
         )
 
     def _run_padded(
         self,
         x: Tensor,
-        first: Pair,
+        first: States,
         lengths: Tensor | None,
         resets: Tensor | None,
-        fresh: Pair,
+        fresh: States,
         batch_first: bool,
         returns_cells: bool,
     ) -> Outputs:
-        if lengths is not None and lengths.shape != (rows := x.shape[0 if batch_first else 1],):
-            raise InvalidArgument(f"lengths is {list(lengths.shape)}, and must be [{rows}]: one for each sequence")
+        arguments.check_one_length_each(lengths, x.shape[0 if batch_first else 1])
         weights = self._weights()
         stack = self._describe(x, weights, batch_first, returns_cells)
-        return _step.run_layers(stack, (x, *first, *fresh, *weights), lengths, resets)
+        return _step.run_layers(stack, (x, *joined(first), *joined(fresh), *weights), lengths, resets)
 
-    def _run_packed(self, packed: PackedSequence, first: Pair) -> tuple[PackedSequence, Tensor, Tensor | None, None]:
+    def _run_packed(self, packed: PackedSequence, first: States) -> tuple[PackedSequence, Tensor, Tensor | None, None]:
         data, sizes, order, inverse = packed.data, packed.batch_sizes, packed.sorted_indices, packed.unsorted_indices
         if data.dim() != 2:
             raise InvalidArgument(f"the packed data is {list(data.shape)}, and must have 2 axes")
@@ -278,10 +239,10 @@ class Layer(StandIn, nn.RNNBase):
             torch._check(rows >= 1)
         self._check(data, first, (rows,))
         if order is not None:
-            first = _on_both(lambda each: each.index_select(1, order), first)
+            first = on_each(lambda each: each.index_select(1, order), first)
         weights = self._weights()
         stack = self._describe(data, weights, False)
-        y, h, c, _ = _stack.run_packed(stack, (data, *first, None, None, *weights), sizes, rows)
+        y, h, c, _ = _stack.run_packed(stack, (data, *joined(first), None, None, *weights), sizes, rows)
         if inverse is not None:
             h, c = h.index_select(1, inverse), None if c is None else c.index_select(1, inverse)
         return PackedSequence(y, sizes, order, inverse), h, c, None
@@ -359,6 +320,7 @@ class GRU(Layer, nn.GRU, stands_for=nn.GRU):
         kernel: str = "auto",
         reverse: bool | Sequence[bool] = False,
         parallel_time: bool = False,
+        layer_norm: bool = False,
     ) -> None:
         nn.GRU.__init__(
             self,
@@ -373,7 +335,7 @@ class GRU(Layer, nn.GRU, stands_for=nn.GRU):
             dtype=dtype,
         )
         self.recurrent_dropout, self.memory_budget, self.kernel = recurrent_dropout, memory_budget, kernel
-        self.reverse, self.parallel_time = reverse, parallel_time
+        self.reverse, self.parallel_time, self.layer_norm = reverse, parallel_time, layer_norm
 
     def forward(
         self,
@@ -388,13 +350,15 @@ class GRU(Layer, nn.GRU, stands_for=nn.GRU):
 
 
 class LSTM(Layer, nn.LSTM, stands_for=nn.LSTM):
-    """As torch.nn.LSTM, with five further options, which are attributes too.
+    """As torch.nn.LSTM, with seven further options, which are attributes too.
 
     `recurrent_dropout` acts on the state where it meets weight_hh, with one mask for each row of a call.
     `memory_budget` is the most bytes for a call's workspace and saved state; backward recomputes to meet it.
     `kernel` is "auto", "tune", or the name of the GPU kernel to use.
     `reverse` runs the layers from each row's last step to its first: a bool, or one for each layer.
     `parallel_time` runs a long sequence in a small batch as chunks side by side, if the layer forgets fast enough.
+    `layer_norm` normalises U x, W h and the c that makes the output, and adds the parameters for that.
+    `cell_clip` clamps c to within so much of zero after each update.
 
     A call also takes `lengths`, one for each sequence of a padded batch, in any order, and `resets`, which is true at
     each step that starts a new sequence. That starts from zero, or from the step's `reset_states`, which are as `hx`
@@ -419,6 +383,8 @@ class LSTM(Layer, nn.LSTM, stands_for=nn.LSTM):
         kernel: str = "auto",
         reverse: bool | Sequence[bool] = False,
         parallel_time: bool = False,
+        layer_norm: bool = False,
+        cell_clip: float | None = None,
     ) -> None:
         nn.LSTM.__init__(
             self,
@@ -435,6 +401,7 @@ class LSTM(Layer, nn.LSTM, stands_for=nn.LSTM):
         )
         self.recurrent_dropout, self.memory_budget, self.kernel = recurrent_dropout, memory_budget, kernel
         self.reverse, self.parallel_time = reverse, parallel_time
+        self.layer_norm, self.cell_clip = layer_norm, cell_clip
 
     def forward(
         self,

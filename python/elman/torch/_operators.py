@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from elman._library import Error, InvalidArgument
-from elman.torch import _stack, _step, _worth
+from elman.torch import _ensemble, _stack, _step, _worth
 from elman.torch._description import Stack
 from elman.torch._engine import engine_for
 from elman.torch._modes import (
@@ -18,6 +18,7 @@ from elman.torch._modes import (
     observed,
     ordinary,
     recurrence_allows_tf32,
+    transformed,
     wants_gradients,
     why_not_served,
 )
@@ -40,9 +41,10 @@ def _opens(device: torch.device) -> bool:
     return device not in _unusable_gpus
 
 
-def _why_not(x: Tensor, others: Sequence[Tensor]) -> str | None:
+def _why_not(x: Tensor, hx: State, weights: Sequence[Tensor]) -> str | None:
     """Whatever the sizes are."""
-    if reason := why_not_served(x, others):
+    states = _listed(hx)
+    if reason := why_not_served(x, (*states, *weights), _ensemble.is_ensemble((x, *states), weights)):
         return reason
     return "a GPU that elman cannot open" if x.is_cuda and not _opens(x.device) else None
 
@@ -83,7 +85,8 @@ def _layers(
     projection = 0 if width == hidden else width
     stack = Stack(mode, precision, hidden, projection, layers, 1 + bidirectional, bias, dropout, batch_first, x.dtype)
     trains = wants_gradients((x, *states, *weights))
-    if reason := _worth.against_layers(stack, x, steps, rows, trains, packed=sizes is not None):
+    # Under a transform this is an ensemble, for which PyTorch has no rule.
+    if reason := not transformed() and _worth.against_layers(stack, x, steps, rows, trains, packed=sizes is not None):
         return reason
     inputs = (x, states[0], states[1] if mode == "LSTM" else None, None, None, *weights)
     try:
@@ -99,7 +102,7 @@ def _listed(hx: State) -> Sequence[Tensor]:
 
 def padded(mode: str, x: Tensor, hx: State, weights: Sequence[Tensor], *options: Any) -> Outcome:
     """aten::lstm.input and its like."""
-    if reason := _why_not(x, (*_listed(hx), *weights)):
+    if reason := _why_not(x, hx, weights):
         return reason
     if x.dim() != 3:
         return MISFIT
@@ -110,7 +113,7 @@ def padded(mode: str, x: Tensor, hx: State, weights: Sequence[Tensor], *options:
 
 def packed(mode: str, data: Tensor, sizes: Tensor, hx: State, weights: Sequence[Tensor], *options: Any) -> Outcome:
     """aten::lstm.data and its like."""
-    if reason := _why_not(data, (*_listed(hx), *weights)):
+    if reason := _why_not(data, hx, weights):
         return reason
     if data.is_cuda and torch.cuda.is_current_stream_capturing():
         return "a packed batch in a CUDA graph"

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from elman._library import BUILD, InvalidArgument
-from elman.torch import _packed, _plain
+from elman.torch import _ensemble, _packed, _plain
 from elman.torch import _stack_calls as calls
-from elman.torch._description import FIRST_WEIGHT, Inputs, Outputs, Stack, check_lengths, steps_and_rows
+from elman.torch._description import FIRST_WEIGHT, Inputs, Outputs, Stack, check_lengths, state_count, steps_and_rows
 from elman.torch._modes import (
     asked_for,
     engine_serves,
@@ -22,7 +22,8 @@ from elman.torch._modes import (
 _STACK = (
     "str mode, str precision, int hidden, int projection, int layers, int directions, bool bias, float dropout, "
     "bool batch_first, ScalarType dtype, float recurrent_dropout, int memory_budget, str kernel, str reverse, "
-    "bool returns_cells, int parallel_time, int real_steps, int packed_steps"
+    "bool returns_cells, int parallel_time, int real_steps, int packed_steps, int groups, bool gate_inputs, "
+    "bool layer_norm, float cell_clip"
 )
 _TENSORS = (
     "Tensor x, Tensor? h0, Tensor? c0, Tensor? reset_h, Tensor? reset_c, Tensor[] weights, Tensor? lengths, "
@@ -166,10 +167,12 @@ def _has_values(tensor: Tensor) -> bool:
 
 def run(stack: Stack, inputs: Inputs, lengths: Tensor | None = None, resets: Tensor | None = None) -> Outputs:
     """Takes arguments whose shapes have been checked. `resets` are [T, B], beside x."""
-    x, indirect = inputs[0], observed(inputs)
+    x, indirect, served = inputs[0], observed(inputs), engine_serves(inputs[0])
+    if not served and _ensemble.serves(stack, inputs, lengths, resets):
+        return _ensemble.run(stack, inputs, lengths, resets)
     # A seed and an offset. The offset's bits above the 40th have another use.
     random = torch.randint(2**39, (2,), device=x.device) if stack.dropout > 0 or stack.recurrent_dropout > 0 else None
-    if not engine_serves(x):
+    if not served:
         if lengths is not None and not indirect and _has_values(lengths):
             check_lengths(lengths, steps_and_rows(stack, x.shape)[0])
         return _plain.run(stack, inputs, lengths, resets, random)
@@ -178,11 +181,8 @@ def run(stack: Stack, inputs: Inputs, lengths: Tensor | None = None, resets: Ten
         # A trace must come out the same with and without gradients.
         saves = saves and (torch.compiler.is_compiling() or not torch._C._is_tracing())
         y, h, c, cells, _ = torch.ops.elman.rnn(*_nested(inputs), lengths, resets, random, saves, _cache_key(), *stack)
-        return y, h, c if stack.mode == "LSTM" else None, cells if stack.returns_cells else None
-    if lengths is not None and lengths.is_cpu and resets is None:
-        stack, lengths = calls.lengths_on_host(stack, x, lengths)
-    elif lengths is not None:
-        lengths = calls.lengths_beside(stack, x, lengths)
+        return y, h, c if state_count(stack.mode) > 1 else None, cells if stack.returns_cells else None
+    stack, lengths = calls.placed_lengths(stack, x, lengths, resets)
     if saves:
         return Recurrence.apply(stack, lengths, resets, random, *inputs)  # type: ignore[no-any-return]
     return calls.forward(stack, False, inputs, lengths, resets, random)[0]

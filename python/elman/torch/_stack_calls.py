@@ -2,16 +2,24 @@
 
 from array import array
 from collections.abc import Sequence
-from ctypes import POINTER, Structure, c_char_p, c_float, c_int32, c_int64, c_size_t, c_void_p
+from ctypes import POINTER, Structure, c_char_p, c_double, c_float, c_int32, c_int64, c_size_t, c_void_p
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from elman._library import PRECISIONS, Handle, InvalidArgument, Struct, checked, fields, function
-from elman.torch._description import FIRST_WEIGHT, Inputs, Outputs, Stack, check_lengths, steps_and_rows
+from elman.torch._description import (
+    FIRST_WEIGHT,
+    Inputs,
+    Outputs,
+    Stack,
+    cell_type,
+    check_lengths,
+    state_count,
+    steps_and_rows,
+)
 from elman.torch._engine import (
-    ABSENT,
     Engine,
     TensorLayout,
     View,
@@ -27,7 +35,7 @@ from elman.torch._engine import (
 from elman.torch._packing import packer
 from elman.torch._parallel_time import records_for
 
-_CELLS = {"RNN_TANH": 1, "RNN_RELU": 2, "LSTM": 3, "GRU": 4}
+_CELLS = {"RNN_TANH": 1, "RNN_RELU": 2, "LSTM": 3, "GRU": 4, "SLSTM": 6}
 _KERNELS = {"KERNEL_BLOCK": 1, "KERNEL_CLUSTER": 2, "KERNEL_GRID": 3, "KERNEL_STEP": 4, "KERNEL_TUNE": 5}
 KERNEL_NAMES = ("auto", *(name.removeprefix("KERNEL_").lower() for name in _KERNELS))
 
@@ -57,6 +65,10 @@ class _Description(Struct):
         fp32_weights=c_int32,
         max_real_steps=c_int64,
         parallel_time=c_int64,
+        groups=c_int64,
+        gate_inputs=c_int32,
+        layer_norm=c_int32,
+        cell_clip=c_double,
     )
 
 
@@ -158,6 +170,10 @@ class _Plan(Handle):
             fp32_weights=needs.fp32_weights,
             max_real_steps=stack.real_steps,
             parallel_time=stack.parallel_time,
+            groups=stack.groups,
+            gate_inputs=stack.gate_inputs,
+            layer_norm=stack.layer_norm,
+            cell_clip=stack.cell_clip,
         )
         super().__init__(_create, _destroy, device, description)
         self.workspace_bytes: int = _workspace_bytes(self)
@@ -168,7 +184,8 @@ def _output_shapes(stack: Stack, shape: Sequence[int]) -> tuple[tuple[int, int, 
     """Of y, h and c, as they lie in memory: y is time-major, whatever the input is."""
     width, cells = stack.projection or stack.hidden, stack.layers * stack.directions
     steps, rows = steps_and_rows(stack, shape)
-    return (steps, rows, stack.directions * width), (cells, rows, width), (cells, rows, stack.hidden)
+    others = (state_count(stack.mode) - 1) * stack.hidden
+    return (steps, rows, stack.directions * width), (cells, rows, width), (cells, rows, others)
 
 
 class Prepared:
@@ -207,7 +224,7 @@ def _refuse_capture(x: Tensor) -> None:
         raise InvalidArgument("a CUDA graph cannot capture lengths from the CPU; pass them as a CUDA tensor")
 
 
-def lengths_on_host(stack: Stack, x: Tensor, lengths: Tensor) -> tuple[Stack, Tensor]:
+def _lengths_on_host(stack: Stack, x: Tensor, lengths: Tensor) -> tuple[Stack, Tensor]:
     """Checks lengths that are on the CPU, and gives the stack that leaves their padding out, with a copy of them."""
     _refuse_capture(x)
     steps = stack.packed_steps or steps_and_rows(stack, x.shape)[0]
@@ -221,7 +238,7 @@ def lengths_on_host(stack: Stack, x: Tensor, lengths: Tensor) -> tuple[Stack, Te
 
 
 def lengths_beside(stack: Stack, x: Tensor, lengths: Tensor) -> Tensor:
-    """Brings lengths to the device of `x`, unless lengths_on_host gave them. Those on the host are checked first."""
+    """Brings lengths to the device of `x`, unless they are to stay on the host. Any there are checked first."""
     if stack.real_steps:
         return lengths
     if lengths.is_cpu:
@@ -232,6 +249,15 @@ def lengths_beside(stack: Stack, x: Tensor, lengths: Tensor) -> Tensor:
             pinned = torch.empty(len(lengths), dtype=lengths.dtype, device="cpu", pin_memory=True).copy_(lengths)
             return pinned.to(x.device, non_blocking=True)
     return lengths.to(x.device).contiguous()
+
+
+def placed_lengths(
+    stack: Stack, x: Tensor, lengths: Tensor | None, resets: Tensor | None
+) -> tuple[Stack, Tensor | None]:
+    """Puts any lengths where they serve a direct call best, and gives the stack that takes them there."""
+    if lengths is not None and lengths.is_cpu and resets is None:
+        return _lengths_on_host(stack, x, lengths)
+    return stack, None if lengths is None else lengths_beside(stack, x, lengths)
 
 
 class _Call:
@@ -263,13 +289,13 @@ class _Call:
             "workspace_bytes": workspace.numel(),
             "weights": self.listed(weights),
             "weight_count": len(weights),
-            "state_count": 1 + (stack.mode == "LSTM"),
+            "state_count": state_count(stack.mode),
         }
         if stack.parallel_time:
             self._held.append(records := records_for(stack.parallel_time, device, stack.layers * stack.directions))
             self._fields["time_records"] = address(records)
         if needs.reset_states:
-            self._fields["reset_states"] = self.listed([self.read("a reset state", each) for each in inputs[3:5]])
+            self._fields["reset_states"] = self.states(*[self.read("a reset state", each) for each in inputs[3:5]])
         if lengths is not None and stack.real_steps:
             self._fields.update(host_lengths=lengths.data_ptr(), packed=stack.packed_steps)
         elif lengths is not None:
@@ -294,6 +320,12 @@ class _Call:
         self._lists.append(array("q", b"".join(map(view, tensors))))
         return self._lists[-1].buffer_info()[0]
 
+    def states(self, h: Tensor | None, c: Tensor | None) -> int:
+        """As `listed`, with a view for each of the cell's states."""
+        if self._stack.mode != "SLSTM":
+            return self.listed((h, c))
+        return self.listed((h, None, None, None) if c is None else (h, *c.chunk(3, dim=-1)))
+
     def packed(self, saved: Tensor | None, **others: Any) -> bytes:
         size = 0 if saved is None else saved.numel()
         return pack_run(saved=address(saved), saved_bytes=size, **self._fields, **others)
@@ -308,7 +340,9 @@ def _new_outputs(stack: Stack, x: Tensor, shapes: Sequence[tuple[int, int, int]]
     else:  # PyTorch parses separate sizes faster than a tuple, and faster still with no keyword.
         y = x.new_empty(steps, rows, width) if x.dtype == stack.dtype else x.new_empty(shapes[0], dtype=stack.dtype)
     c = y.new_empty(*shapes[2]) if stack.mode == "LSTM" else None
-    cells = y.new_empty(steps, shapes[2][0] * rows, stack.hidden) if stack.returns_cells else None
+    if stack.mode == "SLSTM":
+        c = y.new_empty(shapes[2], dtype=cell_type(stack.mode, stack.dtype))
+    cells = c.new_empty(steps, shapes[2][0] * rows, shapes[2][2]) if stack.returns_cells and c is not None else None
     return y, y.new_empty(*shapes[1]), c, cells
 
 
@@ -319,20 +353,21 @@ def outputs_for(stack: Stack, x: Tensor) -> Outputs:
 def forward(
     stack: Stack, saves: bool, inputs: Inputs, lengths: Tensor | None, resets: Tensor | None, random: Tensor | None
 ) -> tuple[Outputs, Tensor | None]:
-    """Gives the outputs and, if it `saves`, what backward needs. `lengths` come from lengths_beside or lengths_on_host,
+    """Gives the outputs and, if it `saves`, what backward needs. `lengths` come from lengths_beside or placed_lengths,
     and `resets` are [T, B], on the device of x."""
     random = None if random is None else random.clone()  # The engine advances it.
     call = _Call(stack, saves, inputs, lengths, resets, random)
     prepared = call.prepared
     y, h, c, cells = outputs = _new_outputs(stack, inputs[0], prepared.shapes)
     saved = call.engine.memory(prepared.plan.saved_bytes) if saves else None
-    run = call.packed(
-        saved,
-        initial=view(call.read("the hidden state", inputs[1])) + view(call.read("the cell state", inputs[2])),
-        y=view_at(y, prepared.dense_y),
-        final=view_at(h, prepared.dense_h) + view_at(c, prepared.dense_c),
-        step_states=0 if cells is None else call.listed((None, cells)),
-    )
+    h0, c0 = call.read("the hidden state", inputs[1]), call.read("the cell state", inputs[2])
+    states: dict[str, Any]
+    if stack.mode == "SLSTM":
+        states = {"initial_states": call.states(h0, c0), "final_states": call.states(h, c)}
+    else:  # These fields are quicker to fill than the lists.
+        states = {"initial": view(h0) + view(c0), "final": view_at(h, prepared.dense_h) + view_at(c, prepared.dense_c)}
+    step_states = 0 if cells is None else call.states(None, cells)
+    run = call.packed(saved, y=view_at(y, prepared.dense_y), step_states=step_states, **states)
     call.engine.run(run_forward, prepared.plan, run)
     return outputs, saved
 
@@ -360,14 +395,14 @@ def backward(
     results = gradients_for(inputs, wanted)
     gradients = pack_gradients(
         d_y=call.sequence(d_y),
-        d_final=view(d_h) + (view(d_c) if stack.mode == "LSTM" else ABSENT),
+        d_final_states=call.states(d_h, d_c),
         d_x=call.sequence(results[0]),
-        d_initial=view(results[1]) + view(results[2]),
+        d_initial_states=call.states(*results[1:3]),
         d_weights=call.listed(results[FIRST_WEIGHT:]),
         d_weight_count=len(results) - FIRST_WEIGHT,
-        state_count=1 + (stack.mode == "LSTM"),
-        d_step_states=call.listed((None, d_cells)) if stack.returns_cells else 0,
-        d_reset_states=call.listed(results[3:5]) if any(wanted[3:5]) else 0,
+        state_count=state_count(stack.mode),
+        d_step_states=call.states(None, d_cells) if stack.returns_cells else 0,
+        d_reset_states=call.states(*results[3:5]) if any(wanted[3:5]) else 0,
     )
     saved = call.engine.aligned(saved)
     call.engine.run(run_backward, call.prepared.plan, call.packed(saved), gradients)

@@ -4,6 +4,7 @@ import abc
 import contextlib
 import copy
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,6 +13,9 @@ from torch._dynamo.variables.builder import VariableBuilder
 from torch.nn.utils import parametrize
 
 from elman._library import InvalidArgument
+
+#: The options that change a layer's results, each with the value at which it does not.
+_NEUTRAL = {"recurrent_dropout": "0", "reverse": "False", "layer_norm": "False", "cell_clip": "None"}
 
 
 class _EqualToOriginal(abc.ABCMeta):
@@ -59,16 +63,19 @@ class StandIn(nn.Module, metaclass=_EqualToOriginal):
     #: The attributes that torch.nn's class does not have.
     _options: tuple[str, ...] = ()
 
-    def _require_revertible(self, name: str) -> None:
-        for option, neutral in (("recurrent_dropout", 0), ("reverse", False)):
-            if option in self._options and (value := getattr(self, option)):
-                raise InvalidArgument(f"{name} has {option}={value}, which torch.nn lacks; set it to {neutral} first")
+    def _require_revertible(self, name: str, options: Sequence[str] = tuple(_NEUTRAL)) -> None:
+        for option in options:
+            value = getattr(self, option) if option in self._options else None
+            if value and not isinstance(value, nn.Module):
+                raise InvalidArgument(
+                    f"{name} has {option}={value}, which torch.nn lacks; set it to {_NEUTRAL[option]} first"
+                )
 
     def __prepare_scriptable__(self) -> nn.Module:
         """torch.jit.script compiles what this gives: torch.nn's module, with the same parameters."""
+        self._require_revertible("a layer to be scripted")
         if (original := original_of(self)) is None:
             return self
-        self._require_revertible("a layer to be scripted")
         twin = copy.copy(self)
         change_class(twin, original)
         return twin

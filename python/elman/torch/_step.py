@@ -13,7 +13,7 @@ from torch._C._dynamo.guards import TensorGuards
 
 from elman.torch import _stack, _worth
 from elman.torch import _stack_calls as calls
-from elman.torch._description import FIRST_WEIGHT, Inputs, Outputs, Stack
+from elman.torch._description import FIRST_WEIGHT, Inputs, Outputs, Stack, gate_count
 from elman.torch._engine import ABSENT, ALIGNMENT, Engine, cpu_engine, dense_view, view
 from elman.torch._modes import MISFIT, asked_for, engine_serves_backward, observed, transformed, why_not_served
 
@@ -129,7 +129,7 @@ def _fit_a_cell(mode: str, tensors: Sequence[Tensor]) -> bool:
     if x.ndim != 2 or h.ndim != 2 or x.numel() == 0 or h.numel() == 0:
         return False
     (rows, width), hidden = x.shape, h.shape[1]
-    gates = {"LSTM": 4, "GRU": 3}.get(mode, 1) * hidden
+    gates = gate_count(mode) * hidden
     shapes = [x.shape, *[(rows, hidden)] * (1 + (mode == "LSTM")), (gates, width), (gates, hidden)]
     return [each.shape for each in tensors] in (shapes, [*shapes, (gates,), (gates,)])
 
@@ -233,7 +233,8 @@ def run_layers(stack: Stack, inputs: Inputs, lengths: Tensor | None = None, rese
     """As _stack.run, which takes all but a plain single step."""
     x, h = inputs[:2]
     plain = lengths is None and resets is None and not (stack.dropout or stack.recurrent_dropout or stack.returns_cells)
-    if plain and h is not None and not observed((x,)) and x.is_cpu and x.shape[stack.batch_first] == 1 and x.numel():
+    plain = plain and h is not None and stack.mode != "SLSTM"  # A step is laid out for two states at most.
+    if plain and not observed((x,)) and x.is_cpu and x.shape[stack.batch_first] == 1 and x.numel():
         tensors = (x, h, *inputs[2 : 2 + (stack.mode == "LSTM")], *inputs[FIRST_WEIGHT:])
         step = None if transformed() else _find(stack, tensors, torch.is_grad_enabled())
         if type(step) is _Step:
