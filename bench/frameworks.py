@@ -4,6 +4,7 @@ Every answer is checked against PyTorch's in float32 first. Training is forward 
 input and the weights. The suite `layers` has lone layers whose input is as wide as they are, and ONNX Runtime takes
 part where it and onnx are installed. The suite `workloads` has the shapes of workloads.tsv, and gives peak memory too.
 The suite `steps` calls a cell once for each step, on the CPU, and gives peak memory as well.
+The suite `cells` trains groups, the sLSTM and layer-normalised cells on the CPU, beside loops written in PyTorch.
 The suite `long` sets parallel time against our own sequential run, on fresh weights or on a trained language model's.
 The suite `streaming` sets elman.Streamer against ONNX Runtime on the CPU, in fp32 and in int8.
 """
@@ -20,6 +21,7 @@ import torch
 
 import elman
 import elman.torch
+import framework_cells
 import framework_long
 from framework_steps import GRID, run_steps
 from framework_streaming import run_streaming
@@ -27,6 +29,7 @@ from framework_timing import CLASSES, DTYPES, ONNX_GATES, Run, Timer, allow_tf32
 from framework_workloads import run_workloads
 
 SIZES = "64x8,128x32,256x32,512x64,256x1"
+OWN_STEPS = {"long": framework_long.STEPS, "cells": framework_cells.STEPS}
 PRODUCT_SIDES = {"cpu": 1024, "cuda": 4096}
 
 
@@ -150,20 +153,24 @@ def sizes(text: str) -> list[tuple[int, int]]:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu")
-    parser.add_argument("--suite", choices=["layers", "workloads", "steps", "long", "streaming"], default="layers")
+    parser.add_argument("--suite", choices=SUITES, default="layers")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads(), help="on one, CPU time is counted")
     parser.add_argument("--seconds", type=float, default=0.25, help="to time each contender for")
-    layers, workloads, long = map(
-        parser.add_argument_group, ("For layers, steps and long", "For workloads", "For long")
-    )
+    titles = ("layers, steps and long", "those and cells", "cells", "long", "workloads")
+    layers, sized, cells, long, workloads = (parser.add_argument_group(f"For {title}") for title in titles)
     own_flags = {
         "layers or steps or long": [
             layers.add_argument("--precision", choices=DTYPES, help="by default fp16 on a GPU; the CPU has only fp32"),
             layers.add_argument("--cells", nargs="+", choices=CLASSES, default=list(CLASSES)),
-            layers.add_argument(
-                "--sizes", type=sizes, help=f"HxB, with commas; by default {SIZES}, or the suite's own"
-            ),
-            layers.add_argument("--seq-len", type=int, help=f"by default 64, or {framework_long.STEPS} for long"),
+        ],
+        "layers or steps or long or cells": [
+            sized.add_argument("--sizes", type=sizes, help=f"HxB, with commas; by default {SIZES}, or the suite's own"),
+            sized.add_argument("--seq-len", type=int, help=f"by default 64, or the suite's own: {OWN_STEPS}"),
+        ],
+        "cells": [
+            cells.add_argument("--kinds", nargs="+", choices=framework_cells.KINDS, default=[*framework_cells.KINDS]),
+            cells.add_argument("--groups", nargs="+", type=int, default=framework_cells.GROUPS, help="values of N"),
+            cells.add_argument("--quick", action="store_true", help="one size and no compiled rival; not for the docs"),
         ],
         "long": [
             long.add_argument("--model", type=Path, help="a file of `elman train lm`, in place of fresh weights"),
@@ -185,22 +192,23 @@ def parse_options() -> argparse.Namespace:
         parser.error("--record takes no --filter, since a record's suites are whole")
     if options.suite == "steps" and options.device != "cpu":
         parser.error("a cell on a GPU runs PyTorch's own operator; use --device cpu")
-    if options.suite == "streaming" and options.device != "cpu":
-        parser.error("--suite streaming is for the CPU; use --device cpu")
+    if options.suite in ("streaming", "cells") and options.device != "cpu":
+        parser.error(f"--suite {options.suite} is for the CPU; use --device cpu")
     if options.suite == "streaming" and (obstacle := onnx_obstacle(options)):
         parser.error(f"--suite streaming needs onnx and ONNX Runtime: {obstacle}")
     if (options.model is None) != (options.text is None):
         parser.error("--model and --text go together")
-    options.sizes = options.sizes or {"steps": GRID, "long": framework_long.SIZES}.get(options.suite, sizes(SIZES))
+    own_sizes = {"steps": GRID, "long": framework_long.SIZES, "cells": framework_cells.SIZES}
+    options.sizes = options.sizes or ([(64, 8)] if options.quick else own_sizes.get(options.suite, sizes(SIZES)))
     if options.seq_len is None:
-        options.seq_len = framework_long.STEPS if options.suite == "long" else 64
+        options.seq_len = OWN_STEPS.get(options.suite, 64)
     options.precision = options.precision or ("fp16" if options.device == "cuda" else "fp32")
     if options.device == "cpu" and options.precision != "fp32":
         parser.error("the CPU has only fp32")
     if options.device == "cuda" and not torch.cuda.is_available():
         parser.error("PyTorch sees no GPU; use --device cpu")
-    if not (options.threads > 0 and options.seq_len > 0 and 0 < options.seconds < math.inf):
-        parser.error("--threads, --seq-len and --seconds must be above zero")
+    if not (options.threads > 0 and options.seq_len > 0 and min(options.groups) > 0 and 0 < options.seconds < math.inf):
+        parser.error("--threads, --seq-len, --groups and --seconds must be above zero")
     return options
 
 
@@ -224,18 +232,21 @@ def run_layers(options: argparse.Namespace) -> None:
         print(f"{name}: {statistics.geometric_mean(ratios):.2f}x as a geometric mean; least {min(ratios):.2f}x")
 
 
+SUITES = {
+    "layers": run_layers,
+    "workloads": run_workloads,
+    "steps": run_steps,
+    "cells": framework_cells.run_cells,
+    "long": framework_long.run_long,
+    "streaming": run_streaming,
+}
+
+
 def main() -> None:
     options = parse_options()
     torch.manual_seed(1)
     torch.set_num_threads(options.threads)
-    suites = {
-        "layers": run_layers,
-        "workloads": run_workloads,
-        "steps": run_steps,
-        "long": framework_long.run_long,
-        "streaming": run_streaming,
-    }
-    suites[options.suite](options)
+    SUITES[options.suite](options)
 
 
 if __name__ == "__main__":

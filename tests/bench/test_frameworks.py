@@ -105,6 +105,16 @@ def test_the_steps_suite_prints_its_table(run, capsys):
     assert "\n| lstm | 8 | 2 | " in capsys.readouterr().out
 
 
+def test_the_cells_suite_checks_every_rival_and_prints_its_table(run, capsys, monkeypatch):
+    flags = "--suite=cells", "--quick", "--sizes=8x2", "--seq-len=3", "--groups", 1, 3
+    run(*flags)
+    assert (table := capsys.readouterr().out).count(" | 8 | 2 | ") == 8
+    assert all(f"\n{column}, all: " in table for column in ("Ratio", "Over plain", "Ensemble"))
+    monkeypatch.setitem(frameworks.framework_cells.KINDS, "slstm", frameworks.framework_cells.lstm_step)
+    with pytest.raises(SystemExit, match="elman, slstm H=8 B=2 N=1: result 0 is off"):
+        run(*flags, "--kinds", "slstm")
+
+
 def test_the_streaming_suite_checks_both_sides_and_prints_its_table(run, capsys, monkeypatch):
     pytest.importorskip("onnxruntime.quantization")
     shape = framework_streaming.Shape
