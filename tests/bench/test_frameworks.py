@@ -11,6 +11,7 @@ import elman.torch
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "bench"))
 
+import framework_steps  # noqa: E402
 import framework_streaming  # noqa: E402
 import framework_timing  # noqa: E402
 import framework_workloads  # noqa: E402
@@ -82,6 +83,17 @@ def test_peak_memory_counts_the_workspace_that_elman_keeps():
     assert framework_timing.peak_bytes(step, "cpu") > 4 << 20  # It lays out 8 MiB of weights.
 
 
+@pytest.mark.parametrize("kind", ["RNNCell", "GRUCell", "LSTMCell"])
+def test_stepping_takes_at_most_twice_pytorchs_memory(kind):
+    for hidden, rows in [(64, 1), (100, 3), (256, 64)]:
+        cells, x = (
+            [getattr(each, kind)(hidden, hidden) for each in (elman.torch, torch.nn)],
+            torch.ones(3, rows, hidden),
+        )
+        ours, theirs = (framework_timing.peak_bytes(framework_steps.stepping(each, x, False), "cpu") for each in cells)
+        assert ours <= 2 * theirs, (hidden, rows)
+
+
 def test_the_layers_suite_prints_its_table(run, capsys, monkeypatch):
     monkeypatch.setitem(frameworks.PRODUCT_SIDES, "cpu", 32)
     run("--cells", "gru", "--sizes=8x2", "--seq-len=3")
@@ -91,6 +103,16 @@ def test_the_layers_suite_prints_its_table(run, capsys, monkeypatch):
 def test_the_steps_suite_prints_its_table(run, capsys):
     run("--suite=steps", "--cells", "lstm", "--sizes=8x2", "--seq-len=3")
     assert "\n| lstm | 8 | 2 | " in capsys.readouterr().out
+
+
+def test_the_cells_suite_checks_every_rival_and_prints_its_table(run, capsys, monkeypatch):
+    flags = "--suite=cells", "--quick", "--sizes=8x2", "--seq-len=3", "--groups", 1, 3
+    run(*flags)
+    assert (table := capsys.readouterr().out).count(" | 8 | 2 | ") == 8
+    assert all(f"\n{column}, all: " in table for column in ("Ratio", "Over plain", "Ensemble"))
+    monkeypatch.setitem(frameworks.framework_cells.KINDS, "slstm", frameworks.framework_cells.lstm_step)
+    with pytest.raises(SystemExit, match="elman, slstm H=8 B=2 N=1: result 0 is off"):
+        run(*flags, "--kinds", "slstm")
 
 
 def test_the_streaming_suite_checks_both_sides_and_prints_its_table(run, capsys, monkeypatch):
