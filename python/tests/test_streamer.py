@@ -9,6 +9,7 @@ import torch
 from support import KEPT_MODELS, LAYERS, assert_close, flat
 
 import elman
+import elman.torch
 from elman import _dlpack
 
 
@@ -105,7 +106,9 @@ def test_weights_in_heads_need_their_cell():
 
 
 def test_a_tensor_marks_an_slstm_of_one_head():
-    weights = layer_of("lstm").state_dict() | {"slstm": torch.empty(0)}
+    layer = elman.torch.SLSTM(3, 5)
+    layer.load_state_dict(dict(layer.named_parameters()))
+    weights = layer.state_dict()
     assert streamer_of(weights).cell == "slstm"
     with pytest.raises(elman.Error, match="marks the weights"):
         streamer_of(weights, cell="lstm")

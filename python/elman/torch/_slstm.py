@@ -47,6 +47,8 @@ class SLSTM(Layer):
         for name, full in list(self.named_parameters()):
             size = (4 * hidden_size, hidden_size // heads) if name.startswith("weight_hh") else full.shape
             setattr(self, name, nn.Parameter(torch.empty(size, device=device, dtype=dtype)))
+        # With one head nothing else would keep a Streamer from taking the saved weights for an LSTM's.
+        self.register_buffer("slstm", torch.empty(0, device=device))
         self._init_flat_weights()
         self.reset_parameters()
         self.recurrent_dropout, self.memory_budget, self.kernel = recurrent_dropout, memory_budget, kernel
@@ -57,6 +59,10 @@ class SLSTM(Layer):
         for name, each in self.named_parameters():
             bound = (each.shape[-1] if name.startswith("weight_hh") else self.hidden_size) ** -0.5
             nn.init.uniform_(each, -bound, bound)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any, **options: Any) -> None:
+        state_dict.setdefault(prefix + "slstm", self.slstm)
+        super()._load_from_state_dict(state_dict, prefix, *rest, **options)
 
     def extra_repr(self) -> str:
         return super().extra_repr() + (f", heads={self.heads}" if self.heads > 1 else "")
