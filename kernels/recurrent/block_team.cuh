@@ -28,7 +28,7 @@ class BlockTeam {
 
   static ELMAN_DEVICE int index() { return ptx::block_x(); }
   ELMAN_DEVICE FirstItem begin_tile(const Tile& tile) const {
-    return {true, in_register<Config>(tile.rows - lane_row()), unit_};
+    return {true, in_register(tile.rows - lane_row()), unit_};
   }
   static ELMAN_DEVICE void begin_iteration(int /*iteration*/) {}
 

@@ -323,6 +323,7 @@ void Unroller::sum_weight_gradients(Site site) {
   {
     TaskBuilder task = product_task("dW", site, gate_columns, shape.depth());
     const Handle sums = use_sums(task, kRecurrentSide), d_preactivations = task.reads(layout_.d_preactivations(site));
+    if (shape.takes_gates) use_sums(task, kInputSide);  // It is empty, and no other task would finish it.
     const Handle fed = task.reads(layout_.fed(site));
     const Handle d_projected = task.reads(layout_.d_projected(site)),
                  unprojected = task.reads(layout_.unprojected(site));

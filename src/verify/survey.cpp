@@ -151,7 +151,9 @@ class Survey {
       for (const Cell cell : kCells) {
         StackCase tried = small_case(options.kernel, cell, precision);
         tried.options = options;
-        if (!is_offered(backend_, tried)) tried.description.hidden = kNarrowHidden;
+        for (const Index narrower : {kNarrowHidden, kNarrowHidden / 2}) {
+          if (!is_offered(backend_, tried)) tried.description.hidden = narrower;
+        }
         add(subject, tried);
       }
     }

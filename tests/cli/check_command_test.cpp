@@ -34,7 +34,9 @@ TEST(CheckCommand, SurveyHasEveryInstanceThatTheDeviceOffers) {
       EXPECT_EQ(subjects.count(name), all);
     } else {
       EXPECT_EQ(subjects.count(name + ", small tile"), all) << name;
-      EXPECT_EQ(subjects.count(name + ", large tile"), kernel == Kernel::block ? all : full) << name;
+      EXPECT_EQ(subjects.count(name + ", large tile"),
+                kernel == Kernel::block || kernel == Kernel::fused_step ? all : full)
+          << name;
     }
     EXPECT_EQ(subjects.count(name + ", saturated"),
               precisions > 0 ? cells_that(kernel, [](const auto& cell) { return !cell.switches(); }) : 0)

@@ -58,10 +58,10 @@ TEST(StackExtremes, LongMemoriesKeepTheirGradients) {
   on_each_precision_and_kernel(base, [&](StackCase tested) {
     for (const Cell cell : kCells) {
       const auto& memory = reference::equations_of(cell).memory;
-      if (!memory) continue;
+      tested.description.cell = cell;
+      if (!memory || !offers(tested)) continue;
       for (const double offset : {3.0, 7.0}) {
         if (!thorough() && turn++ % 7 != 1) continue;
-        tested.description.cell = cell;
         tested.saturation = {.gate = memory->curve, .offset = memory->direction * offset, .balanced = true};
         expect_right(tested);
       }

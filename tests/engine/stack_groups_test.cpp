@@ -59,7 +59,7 @@ TEST(Groups, OfAnyWidthMatchTheReference) {
 
 TEST(Groups, RunInEveryPrecision) {
   for (const Precision precision : kPrecisions) {
-    for (const Index units : {4, 70}) {
+    for (const Index units : {4, 50}) {
       StackCase base = grouped_case(3, units, 3, 9);
       base.description.cell = units == 4 ? Cell::slstm : Cell::gru;
       base.description.precision = precision;

@@ -42,7 +42,7 @@ void find_stack_in(const std::string& bytes) {
     return read_any_safetensors(path, [&](std::string_view name) { return names_a_weight(name, kPrefix); });
   };
   const TensorFile file = read_file(bytes, read);
-  const NamedStack stack = find_stack(file, kPrefix, std::nullopt);
+  const NamedStack stack = find_stack(file, kPrefix, {});
   expect(std::ssize(stack.weights) == stack.description.sublayers());
 }
 

@@ -3,6 +3,7 @@
 // The part of cuBLAS that src/backend/cuda uses, under the toolkit's names.
 
 #include <cuda_runtime_api.h>
+#include <cstdint>
 
 #include <cstddef>
 
