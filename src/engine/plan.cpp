@@ -31,10 +31,10 @@ Partition partition_of(const StackDescription& description, Index shards, Index 
 
 /// On a CPU, chunks of about so many steps times rows keep a layer's traffic in the cache and its products efficient.
 Index cpu_chunk_rows(const StackDescription& description) {
-  constexpr Index kUsual = 2048, kFewest = 256, kCachedFloats = 100'000;
+  constexpr Index kUsual = 2048, kFewest = 128, kCachedFloats = 100'000;
   const CellDescription& cell = description_of(description.cell);
-  if (!cell.normalises) return kUsual;
-  // Norms pass over several times as many columns, more than once. Wide layers' products need the rows more.
+  if (!cell.normalises && description.groups == 1) return kUsual;
+  // Norms and groups have many more columns for each product. The products of wide groups need the rows more.
   const Index cached = kCachedFloats / ((cell.gradients() + cell.gates) * description.hidden);
   return std::clamp(greater(cached, 2 * description.group_units()), kFewest, kUsual);
 }

@@ -30,9 +30,10 @@ bool adds_to_sums(const Frame& frame, Site site) {
 
 GateRun input_gates(const Frame& frame) { return {0, 0, gate_count(frame.layout.description().cell)}; }
 
-Tensor input_gain_columns(const LayerShape& shape, const Tensor& gradients) {
+/// Where the gains of U x lie among the gradients' columns, in a cell that normalises.
+std::pair<Index, Index> input_gain_columns(const LayerShape& shape) {
   const CellDescription& cell = description_of(shape.cell);
-  return gradients.column_range(cell.sums() * shape.hidden, cell.gates * shape.hidden);
+  return {cell.sums() * shape.hidden, cell.gates * shape.hidden};
 }
 
 /// Calls `visit(columns of d_preactivations, rows of the matrix)` for a run of gates: once, or for each gate if the
@@ -202,14 +203,10 @@ void Unroller::recur_backward(Site site) {
 }
 
 void Unroller::export_gate_gradients(Site site) {
-  const Slab slab = layout_.d_preactivations(site);
-  const CellDescription& cell = description_of(description_.cell);
   TaskBuilder task = copy_task("write d gate inputs", site, layout_.input_term(site).width);
-  const Handle gradients = cell.normalises ? task.updates(slab) : task.reads(slab);
+  const Handle gradients = task.reads(layout_.d_preactivations(site));
   task.copies([=](const Frame& frame) {
     const LayerShape& shape = frame.layout.plan(site).shape;
-    // Gate inputs are not normalised, so the gains of U x are unused.
-    if (cell.normalises) frame.copies.push_back({.to = input_gain_columns(shape, frame[gradients])});
     if (!frame.backward->d_x) return;
     for (const CopyOp& op : gate_copies(frame.layout.description(), shape, gates_of(frame, site, frame.backward->d_x),
                                         frame[gradients], CopySide::to)) {
@@ -228,7 +225,8 @@ void Unroller::undo_input_norm(Site site) {
     NormOp norm = input_norm(frame, site, weights, product);
     norm.terms = frame[gradients].flat().column_range(0, norm.products.width);
     norm.d_products = frame[d_product].flat();
-    norm.d_gains = input_gain_columns(frame.layout.plan(site).shape, frame[gradients].flat());
+    const auto [first, count] = input_gain_columns(frame.layout.plan(site).shape);
+    norm.d_gains = frame[gradients].flat().column_range(first, count);
     frame.backend.normalise(norm, frame.stream);
   });
 }
@@ -363,9 +361,19 @@ void Unroller::sum_weight_gradients(Site site) {
   task.does([=](const Frame& frame) {
     if (!has_vectors(wanted_gradients(frame, site))) return;
     const Tensor bias = sums_of(frame, site, sums).bias;
-    frame.backend.sum_columns(
-        {frame[d_preactivations].flat().column_range(0, bias.size()), bias.at<float>(0, 0), adds_to_sums(frame, site)},
-        frame.stream);
+    const Tensor gradients = frame[d_preactivations].flat();
+    const auto sum = [&](Index begin, Index end, Index rows) {
+      frame.backend.sum_columns({gradients.row_range(0, rows).column_range(begin, end - begin),
+                                 bias.at<float>(0, 0) + begin, adds_to_sums(frame, site)},
+                                frame.stream);
+    };
+    const LayerShape& own = frame.layout.plan(site).shape;
+    if (!own.takes_gates || !description_of(own.cell).normalises) return sum(0, bias.size(), gradients.rows);
+    // Gate inputs are not normalised. So nothing has written their gains' columns, and those sum no rows.
+    const auto [first, count] = input_gain_columns(own);
+    sum(0, first, gradients.rows);
+    sum(first, first + count, 0);
+    sum(first + count, bias.size(), gradients.rows);
   });
 }
 
