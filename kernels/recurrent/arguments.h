@@ -76,6 +76,7 @@ struct PersistentArguments {
   bool writes_tape = false;                 ///< Forward writes the tape, or backward writes `fed`.
   const std::byte* matrix = nullptr;        ///< W going forward, and its transpose going backward.
   const std::byte* input_matrix = nullptr;  ///< U, if the layer's input is x.
+  float* partial_sums = nullptr;            ///< Going backward in `block`: a row for each tile's sums of its gradients.
   BlockLayout block;
   int team_blocks = 0, block_bands = 0, tile_rows = 0;
   int team_units = 0;

@@ -2,6 +2,7 @@
 
 #include "recurrent/block_norms.cuh"
 #include "recurrent/item_base.cuh"
+#include "reduce.cuh"
 
 namespace elman::kernels {
 
@@ -27,6 +28,8 @@ class BackwardItems : ItemBase<Config> {
     if (Cell::kNormalises) return which < Cell::kSums ? which : which + Cell::kGates;
     return which + (which < Cell::kSplitGates ? Cell::kJoinedGates : Cell::kGates);
   }
+  /// A large batch adds up its biases' gradients here, which spares the products a pass or a column of ones.
+  static constexpr bool kSums = kQuads > 1 && !Config::kHalves;
 
  public:
   /// The pre-activations' gradients in one iteration. Those that W fed are the operand of its product.
@@ -111,6 +114,10 @@ class BackwardItems : ItemBase<Config> {
         BlockNorms<Config>(this->arguments_).backward(incoming.slopes[quad][band], earlier, d_preactivations);
       }
       if (active) d[0] = earlier[0], d[1] = earlier[1];
+      ELMAN_UNROLL
+      for (int i = 0; i < (kSums ? 2 * Cell::kGradients : 0); ++i) {
+        if (active) totals_[band][i / 2][i % 2] += d_preactivations[i % 2][i / 2];
+      }
       const auto packed = [&](int which) {
         const float pair[2] = {d_preactivations[0][which], d_preactivations[1][which]};
         return active ? pack_operand<Format>(pair) : Pair{};
@@ -126,6 +133,7 @@ class BackwardItems : ItemBase<Config> {
 
   ELMAN_DEVICE void finish(const Outgoing& /*outgoing*/) {
     this->store_final_states();
+    if constexpr (kSums) store_totals();
     this->each_padding_step([&] {
       store_gradients({});
       if (Cell::kRecallsH)
@@ -135,6 +143,20 @@ class BackwardItems : ItemBase<Config> {
   }
 
  private:
+  /// The four lanes that have the same units add their rows' sums up.
+  ELMAN_DEVICE void store_totals() {
+    if (!this->arguments_.partial_sums) return;
+    float* const row = this->arguments_.partial_sums + Index{ptx::block_x()} * Cell::kGradients * layer_.hidden;
+    ELMAN_UNROLL
+    for (int i = 0; i < kBands * Cell::kGradients; ++i) {
+      const int band = i / Cell::kGradients, which = i % Cell::kGradients;
+      const float pair[2] = {warp_sum(totals_[band][which][0], kQuadRows),
+                             warp_sum(totals_[band][which][1], kQuadRows)};
+      ptx::store_global(row + (which * layer_.hidden + first_item_.unit + band * kBandUnits), pack<Fp32>(pair),
+                        lane_row() == 0);
+    }
+  }
+
   /// Ends a reset row's gradient at the states that it was given, and adds the gradients of the next iteration's.
   ELMAN_DEVICE void exchange_states(int iteration, Incoming& incoming) {
     this->each_item([&](int quad, int band) {
@@ -259,6 +281,7 @@ class BackwardItems : ItemBase<Config> {
   }
 
   std::byte* const ring_;
+  float totals_[kBands][Cell::kGradients][2] = {};
   float parameters_[kBands][greater(Cell::kUnitParameters, 1)][2] = {};
 };
 

@@ -111,7 +111,8 @@ persistent_pass(ELMAN_PARAMETER PersistentArguments arguments) {
       if (arguments.input_matrix) return run_tile<typename Config::WithInput>(arguments, team, tile);
     }
     if constexpr (Config::kMostQuads > 1) {
-      if (tile.rows > kQuadRows) return run_tile<typename Config::WithTwoQuads>(arguments, team, tile);
+      if (tile.rows > kQuadRows || (!Config::kForward && arguments.partial_sums))
+        return run_tile<typename Config::WithTwoQuads>(arguments, team, tile);
     }
     run_tile<Config>(arguments, team, tile);
   } else {

@@ -72,6 +72,7 @@ struct LayerPlan {
   bool recalls_fed = false;      ///< The tape has `first_h` and no `fed`, which backward makes again.
   /// One product of [x, fed, 1] gives the gradients of U, W and the biases, and so reads d_preactivations only once.
   bool joins_gradients = false;
+  Index partial_sum_rows = 0;          ///< If not zero, backward can give `partial_sums`, of so many rows.
   bool takes_callers_tensors = false;  ///< Forward can take `callers_states` and `biases`.
   /// Both passes get the caller's own U and W: in fp32, without padding, and aligned to no more than an element.
   bool reads_callers_matrices = false;
@@ -194,6 +195,8 @@ struct LayerBackwardOp {
   StepStates reset_states;    ///< As forward had them.
   StepStates d_reset_states;  ///< Gets their gradients where they were used. The rest is left as it is.
   StepStates d_step_states;   ///< The gradients of forward's `step_states`. Padding is ignored.
+  /// Optional, if the plan has rows for it: a dense fp32 matrix that gets the same column sums as `d_preactivations`.
+  float* partial_sums = nullptr;
 };
 
 }  // namespace elman

@@ -86,6 +86,8 @@ void stand_for_folded_run(LayerPlan& layer, const Folding& folding, const Fold& 
   // The chunks start from, and end in, the engine's own state.
   layer.takes_callers_tensors = false;
   layer.most_copied_bytes = 0;
+  // Steps that run twice would count twice.
+  layer.partial_sum_rows = 0;
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "core/arena.h"
 #include "engine/folded_run.h"
 #include "engine/staging.h"
 
@@ -235,18 +236,33 @@ Slab Layout::d_projected(Site site) const {
   return ring(of_shard("d projected", site), plan(site).shape.projected ? plan(site).shape.output : 0, kPipelineSlots);
 }
 
+Index Layout::bias_count(Site site) const {
+  return description_of(description_.cell).preactivations() * plan(site).shape.hidden;
+}
+
+Slab Layout::partial_sums(Site site) const {
+  return {.name = of_shard("partial sums", site),
+          .width = has_biases() ? plan(site).partial_sum_rows * bias_count(site) : 0,
+          .slots = lesser(kPipelineSlots, partition_.chunks)};
+}
+
 Slab Layout::joint_inputs(Site site) const {
-  const Index width = plan(site).joins_gradients ? JointColumns(plan(site).shape, has_biases()).stride() : 0;
+  const Index width = plan(site).joins_gradients ? JointColumns(plan(site).shape, joins_biases(site)).stride() : 0;
   return ring(of_shard("joint inputs", site), width, kPipelineSlots);
 }
 
 Slab Layout::d_weights(Site site) const {
   if (plan(site).joins_gradients) {
     return {.name = of_sublayer("d weights", site),
-            .width = JointColumns(plan(site).shape, has_biases()).sums(nullptr).size()};
+            .width = JointColumns(plan(site).shape, joins_biases(site)).sums(nullptr).size()};
   }
-  return in_parts(bytes(of_sublayer("d weights", site), Region::workspace, staged_bytes(plan(site), DType::f32)),
-                  has_biases() ? 3 : 2);
+  const Index count =
+      staged_bytes(plan(site), DType::f32) - round_up(bias_count(site) * size_of(DType::f32), Arena::kAlignment);
+  return in_parts(bytes(of_sublayer("d weights", site), Region::workspace, count), 2);
+}
+
+Slab Layout::d_biases(Site site) const {
+  return {.name = of_sublayer("d biases", site), .width = has_biases() && !joins_biases(site) ? bias_count(site) : 0};
 }
 
 }  // namespace elman

@@ -75,6 +75,11 @@ class Layout {
   /// Whether there is anything to learn among the biases, where unit parameters are kept too.
   bool has_biases() const { return description_.bias || description_of(description_.cell).unit_parameters > 0; }
 
+  /// Whether the joint product gives their gradients too, from a column of ones.
+  bool joins_biases(Site site) const {
+    return has_biases() && plan(site).joins_gradients && plan(site).partial_sum_rows == 0;
+  }
+
   bool normalises_input(Site site) const {
     return description_of(description_.cell).normalises && !description_.takes_gates(site.layer);
   }
@@ -111,15 +116,19 @@ class Layout {
   Slab d_preactivations(Site site) const;
   Slab d_input_product(Site site) const;
   Slab d_projected(Site site) const;
+  Slab partial_sums(Site site) const;
   /// What the joint product multiplies by: x, `fed` and, for the biases, ones. See JointColumns.
   Slab joint_inputs(Site site) const;
-  /// The joint product's result, or else laid out like the weights, with parts for U, for W and P, and for the biases.
+  /// The joint product's result, or else laid out like the weights, with parts for U and for W and P.
   Slab d_weights(Site site) const;
+  /// [A, H], unless the joint product has them.
+  Slab d_biases(Site site) const;
 
  private:
   bool keeps_everything() const { return description_.training && !partition_.checkpointed; }
   Region lasting_region() const { return description_.training ? Region::saved : Region::workspace; }
   Region weights_region() const { return description_.saves_weights() ? Region::saved : Region::workspace; }
+  Index bias_count(Site site) const;
   Slab ring(std::string name, Index width, int slots) const;
   Slab whole(std::string name, Index width, Region region) const;
   /// A part of the tape. It is kept whole for the backward pass, unless that pass makes it again or there is none.

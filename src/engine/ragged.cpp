@@ -12,7 +12,7 @@ Index most_rows_after(Index rows) { return (5 * rows - 1) / 6; }
 Index most_positions(Index real_steps) { return real_steps + real_steps / 5; }
 
 /// Those chunks are then joined while padding adds no more than this. It leaves room for the kernels' own tiles.
-Index tolerated_positions(Index real_steps) { return real_steps + real_steps / 7; }
+Index tolerated_positions(Index real_steps) { return real_steps + real_steps / 9; }
 
 Index real_steps_of(const StackDescription& description) {
   return lesser(description.max_real_steps, description.max_steps * description.max_batch);

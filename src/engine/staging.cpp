@@ -183,6 +183,7 @@ void unstage_joint_gradients(const StackDescription& description, int layer, con
     copy(to.weight_hh.grouped(cell.gates).step_range(run.first_gate, run.gates),
          columns.fed(by_gate).step_range(run.first_preactivation, run.gates));
   }
+  if (columns.ones(sums).width == 0) return;
   pair_bias_gradients(description, to, [&](const Tensor& callers, int first) {
     // A bias's gradient is a column of the sums, so the caller's rows are taken as columns too.
     copy({callers.data, callers.type, callers.rows, callers.width, 1, callers.row_stride, 1},

@@ -19,7 +19,8 @@ Index staged_bytes(const LayerPlan& plan, DType type);
 StagedWeights carve_weights(const LayerPlan& plan, DType type, void* memory);
 
 /// A row of the inputs of the joint product, which gives all of a sublayer's gradients at once: x, then `fed`, and
-/// then ones if there are biases. The product's result has the same columns, and a row for each pre-activation's unit.
+/// then ones if it is to sum the biases too. The product's result has the same columns, and a row for each
+/// pre-activation's unit.
 class JointColumns {
  public:
   JointColumns(const LayerShape& shape, bool has_biases);
@@ -73,7 +74,7 @@ void stage_biases(const StackDescription& description, const LayerShape& shape, 
 void unstage_gradients(const StackDescription& description, const LayerShape& shape, int layer,
                        const StagedWeights& from, const SublayerWeights& to, std::vector<CopyOp>& copies);
 
-/// As unstage_gradients, from the joint product's result.
+/// As unstage_gradients, from the joint product's result. Without ones it leaves the vectors alone.
 void unstage_joint_gradients(const StackDescription& description, int layer, const JointColumns& columns,
                              const Tensor& sums, const SublayerWeights& to, std::vector<CopyOp>& copies);
 

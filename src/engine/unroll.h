@@ -84,6 +84,7 @@ class Unroller {
   void gather_joint_inputs(Site site);
   void sum_joint_gradients(Site site);
   void sum_weight_gradients(Site site);
+  void sum_bias_gradients(Site site);
   void export_weight_gradients(int layer);
 
   /// Where the caller wants a sublayer's weights' gradients. Those that it does not want are absent.

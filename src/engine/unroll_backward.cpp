@@ -1,3 +1,4 @@
+#include <tuple>
 #include <utility>
 
 #include "engine/group_staging.h"
@@ -6,7 +7,7 @@
 namespace elman {
 namespace {
 
-constexpr int kInputSide = 0, kRecurrentSide = 1, kBiases = 2;
+constexpr int kInputSide = 0, kRecurrentSide = 1;
 
 StagedWeights sums_of(const Frame& frame, Site site, const Handle& sums) {
   const LayerShape& shape = frame.layout.plan(site).shape;
@@ -19,7 +20,7 @@ StagedWeights sums_of(const Frame& frame, Site site, const Handle& sums) {
 }
 
 JointColumns joint_columns(const Frame& frame, Site site) {
-  return {frame.layout.plan(site).shape, frame.layout.has_biases()};
+  return {frame.layout.plan(site).shape, frame.layout.joins_biases(site)};
 }
 
 /// Whether a weight gradient already holds something. The first chunk that a run has overwrites it instead.
@@ -127,15 +128,15 @@ void Unroller::retreat(Site site) {
   const bool joins = layout_.plan(site).joins_gradients;
   if (joins) gather_joint_inputs(site);
   recur_backward(site);
+  if (layout_.normalises_input(site)) undo_input_norm(site);
   if (description_.takes_gates(site.layer)) {
     export_gate_gradients(site);
-    return sum_weight_gradients(site);
+  } else {
+    site.layer == 0 ? propagate_to_x(site) : propagate_downward(site);
+    if (site.layer == 0 && !joins) import_input(site);
   }
-  if (layout_.normalises_input(site)) undo_input_norm(site);
-  site.layer == 0 ? propagate_to_x(site) : propagate_downward(site);
-  if (joins) return sum_joint_gradients(site);
-  if (site.layer == 0) import_input(site);
-  sum_weight_gradients(site);
+  joins ? sum_joint_gradients(site) : sum_weight_gradients(site);
+  if (layout_.d_biases(site).width > 0) sum_bias_gradients(site);
 }
 
 void Unroller::import_output_gradient(Site site) {
@@ -172,6 +173,7 @@ void Unroller::recur_backward(Site site) {
   const Handle d_state = task.updates(layout_.d_state(site));
   const Handle d_preactivations = task.writes(layout_.d_preactivations(site)),
                d_projected = task.writes(layout_.d_projected(site));
+  const Handle partial_sums = task.writes(layout_.partial_sums(site));
   const Handle fed = layer.recalls_fed ? task.writes(layout_.fed(site)) : Handle{};
   const Handle joint_inputs = layer.recalls_fed ? task.updates(layout_.joint_inputs(site)) : Handle{};
   const StagedStepStates reset_states = stage_reset_states(task, site), d_step_states = stage_step_states(task, site);
@@ -194,7 +196,8 @@ void Unroller::recur_backward(Site site) {
                              .scratch = frame[sublayer.scratch].data,
                              .reset_states = reset_states.read(frame, frame.run.reset_states),
                              .d_reset_states = d_reset_states.cleared(frame, frame.backward->d_reset_states),
-                             .d_step_states = d_step_states.read(frame, frame.backward->d_step_states)};
+                             .d_step_states = d_step_states.read(frame, frame.backward->d_step_states),
+                             .partial_sums = static_cast<float*>(frame[partial_sums].data)};
     frame.queue_copies();
     const std::optional<FoldedRun> folded = folded_run_of(frame, site, fold);
     folded ? folded->backward(op) : frame.backend.layer_backward(frame.layout.plan(site), op, frame.stream);
@@ -286,7 +289,8 @@ void Unroller::gather_joint_inputs(Site site) {
         .from = site.layer > 0 ? frame[input] : frame.run.x, .to = columns.input(rows), .round_to_tf32 = round};
     if (wanted.weight_ih) site.layer > 0 ? frame.copy_steps(of_x) : frame.read_steps(of_x);
     if (wanted.weight_hh && frame[fed]) frame.copies.push_back({.from = frame[fed], .to = columns.fed(rows)});
-    if (has_vectors(wanted)) frame.copies.push_back({.to = columns.ones(rows), .fill = 1});
+    if (has_vectors(wanted) && frame.layout.joins_biases(site))
+      frame.copies.push_back({.to = columns.ones(rows), .fill = 1});
   });
 }
 
@@ -355,13 +359,19 @@ void Unroller::sum_weight_gradients(Site site) {
                  });
     });
   }
-  if (!layout_.has_biases()) return;
-  TaskBuilder task = copy_task("db", site, gate_columns / 2);
-  const Handle sums = use_sums(task, kBiases), d_preactivations = task.reads(layout_.d_preactivations(site));
+}
+
+void Unroller::sum_bias_gradients(Site site) {
+  const Slab slab = layout_.d_biases(site);
+  const Index partial_rows = layout_.plan(site).partial_sum_rows;
+  TaskBuilder task = copy_task("db", site, partial_rows > 0 ? 0 : slab.width / 2);
+  const Handle sums = task.finds_written(slab) ? task.updates(slab) : task.writes(slab);
+  const Handle terms = task.reads(partial_rows > 0 ? layout_.partial_sums(site) : layout_.d_preactivations(site));
   task.does([=](const Frame& frame) {
     if (!has_vectors(wanted_gradients(frame, site))) return;
-    const Tensor bias = sums_of(frame, site, sums).bias;
-    const Tensor gradients = frame[d_preactivations].flat();
+    const Tensor bias = frame[sums];
+    const Tensor gradients = partial_rows > 0 ? Tensor::matrix(frame[terms].data, DType::f32, partial_rows, bias.width)
+                                              : frame[terms].flat();
     const auto sum = [&](Index begin, Index end, Index rows) {
       frame.backend.sum_columns({gradients.row_range(0, rows).column_range(begin, end - begin),
                                  bias.at<float>(0, 0) + begin, adds_to_sums(frame, site)},
@@ -379,23 +389,30 @@ void Unroller::sum_weight_gradients(Site site) {
 
 void Unroller::export_weight_gradients(int layer) {
   TaskBuilder task = copy_task("write d weights " + std::to_string(layer), {}, layout_.d_weights({layer}).width);
-  std::vector<std::pair<Site, Handle>> all_sums;
+  std::vector<std::tuple<Site, Handle, Handle>> all_sums;
   for (const Site site : sublayers(1)) {
-    if (site.layer == layer) all_sums.emplace_back(site, task.reads(layout_.d_weights(site)));
+    if (site.layer == layer)
+      all_sums.emplace_back(site, task.reads(layout_.d_weights(site)), task.reads(layout_.d_biases(site)));
   }
   const Action action = [=](const Frame& frame) {
     if (frame.backward->d_weights.empty()) return;
     const StackDescription& description = frame.layout.description();
     const bool summed = frame.steps > 0 && frame.rows > 0;
-    for (const auto& [site, sums] : all_sums) {
-      const SublayerWeights& callers = frame.backward->d_weights[description.sublayer_index(layer, site.direction)];
+    for (const auto& [site, sums, biases] : all_sums) {
+      const LayerShape& shape = frame.layout.plan(site).shape;
+      SublayerWeights callers = wanted_gradients(frame, site);
+      StagedWeights staged;
       if (summed && frame.layout.plan(site).joins_gradients) {
         const JointColumns columns = joint_columns(frame, site);
         unstage_joint_gradients(description, layer, columns, columns.sums(frame[sums].data), callers, frame.copies);
-      } else {
-        unstage_gradients(description, frame.layout.plan(site).shape, layer,
-                          summed ? sums_of(frame, site, sums) : StagedWeights{}, callers, frame.copies);
+        if (frame.layout.joins_biases(site)) continue;
+        callers.weight_ih = callers.weight_hh = {};
+      } else if (summed) {
+        staged = sums_of(frame, site, sums);
       }
+      if (summed)
+        staged.bias = Tensor::matrix(frame[biases].data, DType::f32, frame[biases].width / shape.hidden, shape.hidden);
+      unstage_gradients(description, shape, layer, staged, callers, frame.copies);
     }
     frame.queue_copies();
     if (frame.backward->on_weight_gradients) frame.backward->on_weight_gradients(layer, frame.stream);

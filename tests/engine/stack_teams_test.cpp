@@ -98,6 +98,23 @@ TEST(StackTeams, EveryWayOfDividingALayerMatchesTheReference) {
   }
 }
 
+TEST(StackTeams, BlocksOfALargeBatchSumTheBiasesGradientsThemselves) {
+  if (!offers(Kernel::block, Precision::fp16)) GTEST_SKIP() << "no block kernel";
+  for (int turn = 0; const Cell cell : full_cells()) {
+    // The run has fewer rows, and so fewer tiles, than the plan.
+    StackCase tested = small_case(4, 37);
+    tested.description.cell = cell;
+    tested.description.max_batch = 16384;
+    tested.description.groups = cell == Cell::gru ? 2 : 1;
+    tested.description.hidden = 42;
+    tested.options = {.kernel = Kernel::block, .joins_gradients = turn++ % 2 == 0, .shards = 1, .chunk_steps = 3};
+    tested.ragged = tested.resets = true;
+    EXPECT_GT(StackPlan::make(device(), tested.planned(), tested.options).layout().layers().front().partial_sum_rows,
+              0);
+    expect_right(tested);
+  }
+}
+
 TEST(StackTeams, LongTilesGoRoundTheirResetsAndBuffers) {
   StackCase base = small_case(70, 6);
   base.description.bidirectional = true;

@@ -276,6 +276,7 @@ class Search {
                                geometry.fuses_input ? ", U in shared memory" : "",
                                geometry.copies > 1 ? fmt::format(", {} copies of the operand", geometry.copies) : "");
     plan.fuses_input = geometry.fuses_input;
+    if (kernel_ == Kernel::block && geometry.tile_rows > kQuadRows) plan.partial_sum_rows = tiles;
     if (team_ == Kernel::grid) {
       const int operand_bytes = greater(forward.operand_bytes, geometry.layout(Pass::backward).operand_bytes);
       plan.scratch_bytes = teams * (kCounterBytes + Index{geometry.copies} * kGridBuffers * operand_bytes);

@@ -1,6 +1,5 @@
 #include <fmt/core.h>
 
-#include <utility>
 #include <vector>
 
 #include "backend/planner/pass_ways.h"
@@ -109,17 +108,20 @@ LayerPlan step_plan(const GpuModel& gpu, const LayerShape& shape, Kernel kernel,
 }  // namespace
 
 Candidate fused_step_candidate(const GpuModel& gpu, const LayerShape& shape, const Inquiry& inquiry) {
-  if (shape.usual_rows > 0 && !inquiry.only && !inquiry.all) {
-    // Tiles that suit the whole batch would be mostly padding in the later steps of a ragged one.
-    LayerShape usual = shape;
-    usual.rows = std::exchange(usual.usual_rows, 0);
-    const Division division = fused_step_candidate(gpu, usual, inquiry).division;
-    return fused_step_candidate(gpu, shape, {.prices = inquiry.prices, .only = &division});
-  }
-  const auto chosen = choose_ways(shape, inquiry, fused_ways(gpu, inquiry.prices, shape, Pass::forward),
-                                  fused_ways(gpu, inquiry.prices, shape, Pass::backward));
+  const auto choose_for = [&](Index rows, const Inquiry& asked) {
+    LayerShape batch = shape;
+    batch.rows = rows;
+    return choose_ways(batch, asked, fused_ways(gpu, asked.prices, batch, Pass::forward),
+                       fused_ways(gpu, asked.prices, batch, Pass::backward));
+  };
+  const auto chosen = choose_for(shape.rows, inquiry);
   if (!chosen) return {.refusal = "its tile needs more shared memory"};
-  StepGeometry geometry{.passes = chosen->ways, .sm_90 = gpu.arch >= 90};
+  // Kernels are compared on the whole batch. But tiles that suit it would be mostly padding in a ragged one's later
+  // steps.
+  const bool is_ragged = shape.usual_rows > 0 && !inquiry.only;
+  const auto ways =
+      (is_ragged ? choose_for(shape.usual_rows, {.prices = inquiry.prices}) : chosen).value_or(*chosen).ways;
+  StepGeometry geometry{.passes = ways, .sm_90 = gpu.arch >= 90};
   const StepPass& forward = geometry.of(Pass::forward);
   const StepTile tile = step_tile(forward.variant, description_of(shape.cell), Pass::forward);
   LayerPlan plan = step_plan(gpu, shape, Kernel::fused_step, tile);

@@ -65,6 +65,11 @@ void launch_pass(const LayerPlan& plan, Pass pass, kernels::PersistentArguments 
                     .blocks_y = plan.shape.hidden / geometry.team_units,
                     .threads = 32 * block.warps,
                     .shared_bytes = block.shared_bytes};
+  if (arguments.partial_sums && tiles < plan.partial_sum_rows) {
+    const Index width = description_of(plan.shape.cell).gradients() * plan.shape.hidden;
+    stream.fill_bytes(arguments.partial_sums + tiles * width, 0,
+                      (plan.partial_sum_rows - tiles) * width * size_of(DType::f32));
+  }
   if (family_of(plan.kernel) == Kernel::cluster) {
     shape.cluster_blocks = greater(geometry.team_blocks, kSmallestCluster);
     shape.blocks_x = round_up(shape.blocks_x, shape.cluster_blocks);
@@ -106,6 +111,7 @@ void run_persistent(const LayerPlan& plan, const LayerBackwardOp& op, const kern
                     CudaStream& stream) {
   kernels::PersistentArguments arguments = with_own_state(layer);
   arguments.writes_tape = static_cast<bool>(op.fed);
+  arguments.partial_sums = op.partial_sums;
   arguments.matrix = static_cast<const std::byte*>(op.weights.packed);
   launch_pass(plan, Pass::backward, arguments, op.scratch, stream);
 }
