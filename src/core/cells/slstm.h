@@ -22,8 +22,10 @@ struct Slstm {
   struct Arithmetic {
     using Real = typename Math::Real;
     static constexpr int kC = 1, kN = 2, kM = 3;
-    /// What is saved. The last c is divided by the last n, if that is over one, so that fp16 can hold it.
-    enum : std::uint8_t { kForget, kCandidate, kOutput, kScaledC, kRoundoff, kLead, kLastN };
+    /// What is saved. A long memory's gradient lies in small changes of c / n, so that ratio is saved finely, and at a
+    /// size that has absolute precision. n counts up to 2^24, and is shrunk for fp16 to hold it.
+    enum : std::uint8_t { kForget, kCandidate, kOutput, kLastN, kRoundoff, kLead, kLastRatio };
+    static constexpr float kRatioScale = 16, kNScale = 0x1p-9F;
 
     struct Slopes {
       Real c, ratio, output;        ///< The derivative of h by c; c / n; and the derivative of h by o.
@@ -47,8 +49,8 @@ struct Slstm {
       saved[kForget] = forget.saved;
       saved[kCandidate] = candidate.saved;
       saved[kOutput] = output.saved;
-      saved[kScaledC] = state[kC] * Math::reciprocal(at_least_one(state[kN]));
-      saved[kLastN] = state[kN];
+      saved[kLastRatio] = state[kC] * Math::reciprocal(at_least_one(state[kN])) * Math::constant(kRatioScale);
+      saved[kLastN] = state[kN] * Math::constant(kNScale);
 
       const Weights weights = weigh(past, saved[kLead], saved[kRoundoff]);
       state[kC] = Math::mul_add(weights.past, state[kC], weights.input * candidate.value);
@@ -62,8 +64,9 @@ struct Slstm {
       const auto candidate = restore<Math, Curve::tanh>(saved[kCandidate]);
       const Real past = past_leads(saved[kLead], saved[kLastN]);
       const Weights weights = weigh(past, saved[kLead], saved[kRoundoff]);
-      const Real kept_c = weights.past * (saved[kScaledC] * at_least_one(saved[kLastN]));
-      const Real kept_n = weights.past * saved[kLastN], added_c = weights.input * candidate.value;
+      const Real last_n = saved[kLastN] * Math::constant(1 / kNScale);
+      const Real kept_c = weights.past * (saved[kLastRatio] * Math::constant(1 / kRatioScale) * at_least_one(last_n));
+      const Real kept_n = weights.past * last_n, added_c = weights.input * candidate.value;
       const Real inverse = Math::reciprocal(kept_n + weights.input), ratio = (kept_c + added_c) * inverse;
       return {.c = output.value * inverse,
               .ratio = ratio,
