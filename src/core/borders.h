@@ -126,7 +126,7 @@ class BorderWork {
   /// Whether the row must run again. It then has its predecessor's end.
   ELMAN_BY_LANES bool take_over() const {
     if (is_entry() || fold_.chunk_of(row_) > last_chunk()) return false;
-    const Index predecessor = op_.ascends() ? row_ - fold_.timeline.rows : row_ + fold_.timeline.rows;
+    const Index predecessor = op_.ascends() ? row_ - 1 : row_ + 1;
     if (op_.progress[predecessor].ran_through == 0) return false;
     for (int which = 0; which < op_.states; ++which) copy(which, end_of(which, predecessor), own_state(which));
     return true;

@@ -2,8 +2,8 @@
 
 // The arguments of the two operations behind parallel time, which docs/parallel-time.md explains.
 //
-// A recurrence's steps are cut into chunks, which run side by side as the rows of a folded batch: chunk k of row b is
-// row k B + b. Each launch takes all chunks through one leg, which is a fixed number of steps.
+// A recurrence's steps are cut into chunks, which run side by side as the rows of a folded batch: each row's chunks
+// are neighbours, in order. Each launch takes all chunks through one leg, which is a fixed number of steps.
 
 #include "core/layer.h"
 #include "core/time_record.h"
@@ -16,8 +16,8 @@ struct Fold {
 
   ELMAN_HOST_DEVICE Index rows() const { return chunks * timeline.rows; }
   ELMAN_HOST_DEVICE Index chunk_steps() const { return legs * leg_steps; }
-  ELMAN_HOST_DEVICE Index chunk_of(Index row) const { return row / timeline.rows; }
-  ELMAN_HOST_DEVICE Index unfolded_row(Index row) const { return row % timeline.rows; }
+  ELMAN_HOST_DEVICE Index chunk_of(Index row) const { return row % chunks; }
+  ELMAN_HOST_DEVICE Index unfolded_row(Index row) const { return row / chunks; }
   /// Among the recurrence's steps. It may be past their end.
   ELMAN_HOST_DEVICE Index first_step(Index row, Index leg) const { return (chunk_of(row) * legs + leg) * leg_steps; }
 };
@@ -106,6 +106,11 @@ struct BorderOp {
   /// Whether the pass takes the steps in their own order.
   ELMAN_HOST_DEVICE bool ascends() const { return (pass == Pass::forward) != fold.timeline.reverse; }
   ELMAN_HOST_DEVICE Index leg_at(Index iteration) const { return ascends() ? iteration : fold.legs - 1 - iteration; }
+  /// Past the last iteration there is no leg to prepare.
+  void move_on_to(Index iteration) {
+    last_leg = next_leg;
+    next_leg = iteration < fold.legs ? leg_at(iteration) : kNoLeg;
+  }
 };
 
 }  // namespace elman

@@ -1,8 +1,7 @@
 #include "engine/folded_run.h"
 
-#include <functional>
-
 #include "core/arena.h"
+#include "core/sweeper.h"
 
 namespace elman {
 namespace {
@@ -59,13 +58,19 @@ class Attempt {
   Index bytes() const { return arena_.bytes(); }
 
   /// Comes before all that follows.
-  void cut(const Fold& fold) { border.fold = inward_.fold = outward_.fold = fold; }
+  void cut(Backend& backend, const Fold& fold) {
+    border.fold = inward_.fold = outward_.fold = fold;
+    auto* const sweeper = dynamic_cast<Sweeper*>(&backend);
+    if (sweeper && sweeper->sweeps_in_place(folding_.leg, fold)) sweeper_ = sweeper;
+  }
 
   enum Way : std::uint8_t { kIn = 1, kOut = 2, kBothWays = kIn | kOut };
 
-  /// Each of these gives a leg's own memory for one of the operation's sequences, and has it moved so.
+  /// Each of these gives a leg's own memory for one of the operation's sequences, and has it moved so. A backend
+  /// that sweeps in place gets the sequence itself.
   void* folded(void* whole, Index stride, Index row_bytes, Way way) {
     if (!whole || row_bytes == 0) return nullptr;
+    if (sweeper_) return whole;
     const FoldOp::Sequence sequence{static_cast<std::byte*>(whole), sequences_, stride, row_bytes};
     if ((way & kIn) != 0) inward_.sequences[inward_.count++] = sequence;
     if ((way & kOut) != 0) outward_.sequences[outward_.count++] = sequence;
@@ -73,6 +78,7 @@ class Attempt {
     return sequence.folded;
   }
   Tensor folded(const Tensor& whole, Way way) {
+    if (sweeper_) return whole;
     const Index size = size_of(whole.type);
     void* data = folded(whole.data, whole.row_stride * size, whole.width * size, way);
     return data ? Tensor::dense(data, whole.type, shape_.steps, border.fold.rows(), whole.width) : Tensor{};
@@ -90,43 +96,51 @@ class Attempt {
     if (!keep) return nullptr;
     const Index rows = border.fold.timeline.rows, chunks = border.fold.chunks, width = shape_.output;
     // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): it is only read.
-    const Tensor repeated{const_cast<float*>(keep), DType::f32, chunks, rows, width, 0, width};
-    run.backend.copy_one({.from = repeated, .to = Tensor::dense(keep_, DType::f32, chunks, rows, width)}, run.stream);
+    const Tensor repeated{const_cast<float*>(keep), DType::f32, rows, chunks, width, width, 0};
+    run.backend.copy_one({.from = repeated, .to = Tensor::dense(keep_, DType::f32, rows, chunks, width)}, run.stream);
     return keep_;
   }
 
-  /// Queues all the sweeps, and gives the flag that says whether the operation must run after all.
-  const std::int32_t* sweep(const FoldedRun& run, const std::function<void(const Timeline&, Index leg)>& run_leg) {
+  /// Queues all the sweeps, and gives the flag that says whether the operation must run after all. `run_leg(which)`
+  /// must queue `leg`, whose timeline is set here.
+  template <class Op, class RunLeg>
+  const std::int32_t* sweep(const FoldedRun& run, Op& leg, const RunLeg& run_leg) {
     using Stage = BorderOp::Stage;
     const Fold& fold = border.fold;
     const Index sweeps = 1 + folding_.sweeps(fold);
     border.launches = sweeps * fold.legs;
     inward_.progress = outward_.progress = border.progress;
     outward_.unfolds = true;
-    Timeline timeline{.steps = fold.leg_steps,
-                      .rows = fold.rows(),
-                      .sequence_steps = fold.leg_steps + 1,
-                      .reverse = fold.timeline.reverse,
-                      .lengths = border.lengths,
-                      .resets = fold.timeline.resets ? border.resets : nullptr,
-                      .reset_stride = fold.rows()};
+    leg.timeline = {.steps = fold.leg_steps,
+                    .rows = fold.rows(),
+                    .sequence_steps = fold.leg_steps + 1,
+                    .reverse = fold.timeline.reverse,
+                    .lengths = border.lengths,
+                    .resets = fold.timeline.resets ? border.resets : nullptr,
+                    .reset_stride = fold.rows()};
     const auto settle = [&](Stage stage, Index next_iteration) {
       border.stage = stage;
-      border.last_leg = border.next_leg;
-      border.next_leg = next_iteration < fold.legs ? border.leg_at(next_iteration) : BorderOp::kNoLeg;
+      border.move_on_to(next_iteration);
       run.backend.settle_borders(border, run.stream);
     };
 
     settle(Stage::decide, fold.legs);
     for (Index done = 0; done < sweeps; ++done) {
+      const Stage after_leg = done == 0 ? Stage::mark : Stage::compare;
       settle(done == 0 ? Stage::guess : Stage::hand_over, 0);
+      if (sweeper_) {
+        border.stage = after_leg;
+        sweeper_->sweep(folding_.leg, leg, border);
+        border.next_launch += fold.legs;
+        continue;
+      }
       for (Index iteration = 0; iteration < fold.legs; ++iteration) {
         inward_.leg = outward_.leg = border.next_leg;
-        timeline.wanted = border.wanted + border.next_launch++;
+        leg.timeline.wanted = border.wanted + border.next_launch++;
         run.backend.move_leg(inward_, run.stream);
-        run_leg(timeline, border.next_leg);
+        run_leg(border.next_leg);
         run.backend.move_leg(outward_, run.stream);
-        settle(done == 0 ? Stage::mark : Stage::compare, iteration + 1);
+        settle(after_leg, iteration + 1);
       }
     }
     settle(Stage::hand_over, fold.legs);
@@ -156,6 +170,7 @@ class Attempt {
   const LayerShape& shape_;
   Arena arena_;
   FoldOp inward_, outward_;
+  Sweeper* sweeper_ = nullptr;  ///< If set, nothing is moved.
   float* keep_ = nullptr;
   std::byte* sequences_ = nullptr;  ///< What is left of the room for them.
 };
@@ -174,7 +189,7 @@ Index folded_saved_bytes(const LayerPlan& layer, const Folding& folding) {
 void FoldedRun::forward(LayerForwardOp op, bool again) const {
   if (const std::optional<Fold> fold = folding.fold(op.timeline)) {
     Attempt attempt(description, layer, folding, Pass::forward, workspace);
-    attempt.cut(*fold);
+    attempt.cut(backend, *fold);
     attempt.border.whole_state = op.state;
     const Saved kept(layer, folding, saved);
     if (again) {
@@ -199,10 +214,8 @@ void FoldedRun::forward(LayerForwardOp op, bool again) const {
         .scratch = attempt.scratch,
         .reset_states = attempt.folded(op.reset_states, Attempt::kIn),
         .step_states = attempt.folded(op.step_states, Attempt::kOut)};
-    op.timeline.wanted = attempt.sweep(*this, [&](const Timeline& timeline, Index /*leg*/) {
-      leg.timeline = timeline;
-      backend.layer_forward(folding.leg, leg, stream);
-    });
+    op.timeline.wanted =
+        attempt.sweep(*this, leg, [&](Index /*which*/) { backend.layer_forward(folding.leg, leg, stream); });
   }
   backend.layer_forward(layer, op, stream);
 }
@@ -210,7 +223,7 @@ void FoldedRun::forward(LayerForwardOp op, bool again) const {
 void FoldedRun::backward(LayerBackwardOp op) const {
   if (const std::optional<Fold> fold = folding.fold(op.timeline)) {
     Attempt attempt(description, layer, folding, Pass::backward, workspace);
-    attempt.cut(*fold);
+    attempt.cut(backend, *fold);
     const Saved kept(layer, folding, saved);
     attempt.border.whole_state = op.d_state;
     // Only forward's guesses show that differences die out, and cannot add up from border to border.
@@ -231,9 +244,8 @@ void FoldedRun::backward(LayerBackwardOp op) const {
         // They are written only at the resets, and must keep their zeros elsewhere.
         .d_reset_states = attempt.folded(op.d_reset_states, Attempt::kBothWays),
         .d_step_states = attempt.folded(op.d_step_states, Attempt::kIn)};
-    op.timeline.wanted = attempt.sweep(*this, [&](const Timeline& timeline, Index which) {
-      leg.timeline = timeline;
-      if (kept.first_h) leg.tape.first_h = kept.first_h + which * timeline.rows * layer.shape.output;
+    op.timeline.wanted = attempt.sweep(*this, leg, [&](Index which) {
+      if (kept.first_h) leg.tape.first_h = kept.first_h + which * fold->rows() * layer.shape.output;
       backend.layer_backward(folding.leg, leg, stream);
     });
   }

@@ -14,10 +14,12 @@ constexpr Index kForgettingSteps = 256;
 struct Limits {
   Index leg_steps, least_chunk_steps, reach_steps, most_rows;
 };
-/// A GPU's legs are long, to spread the cost of their launches. A CPU's are short, to stay in its cache.
+/// A GPU's legs are long, to spread the cost of their launches. A CPU's are short, to repeat few steps.
 constexpr Limits kGpuLimits{kLegMultiple, 256, 2048, 2048}, kCpuLimits{16, 512, 1024, 24};
 /// More rows than this keep a core busy by themselves.
 constexpr Index kMostCpuBatch = 4;
+/// A CPU takes each row's chunks through a product of their own, and wants so many even if that exceeds `most_rows`.
+constexpr Index kCpuChunks = 12;
 
 // Rough figures for a GPU, as those that order the tasks are.
 constexpr double kLegMicroseconds = 12, kIdleLegMicroseconds = 8, kMovedBytesPerSmMicrosecond = 8e3;
@@ -128,7 +130,10 @@ std::optional<Folding> plan_folding(const Planner& planner, const StackDescripti
   // On a CPU the shape alone decides. The number of threads must not change the layout of the saved state.
   const bool estimates = device.gpu && !forced;
   Index chunks = shape.steps / limits.least_chunk_steps;
-  if (!forced) chunks = device.gpu || shape.rows <= kMostCpuBatch ? lesser(chunks, limits.most_rows / shape.rows) : 0;
+  if (!forced) {
+    const Index most = greater(limits.most_rows / shape.rows, device.gpu ? 0 : kCpuChunks);
+    chunks = device.gpu || shape.rows <= kMostCpuBatch ? lesser(chunks, most) : 0;
+  }
   std::optional<Folding> best;
   double least = kWorthwhileRatio * layer.step_microseconds * real(shape.steps);
   for (; chunks >= kFewestChunks && (estimates || !best); chunks = chunks * 3 / 4) {

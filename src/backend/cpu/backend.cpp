@@ -8,12 +8,13 @@
 #include "backend/cpu/open.h"
 #include "backend/cpu/operations.h"
 #include "base/message.h"
+#include "core/sweeper.h"
 
 namespace elman {
 namespace cpu {
 namespace {
 
-class CpuBackend final : public Backend, public FixedStackMaker {
+class CpuBackend final : public Backend, public FixedStackMaker, public Sweeper {
  public:
   explicit CpuBackend(int threads)
       : threads_(threads),
@@ -72,6 +73,16 @@ class CpuBackend final : public Backend, public FixedStackMaker {
 
   std::unique_ptr<FixedStack> make_fixed_stack(const FixedStackDescription& description) override {
     return cpu::make_fixed_stack(description, threads_);
+  }
+
+  bool sweeps_in_place(const LayerPlan& leg, const Fold& fold) const override {
+    return cpu::sweeps_in_place(leg, fold, threads_);
+  }
+  void sweep(const LayerPlan& leg, const LayerForwardOp& op, const BorderOp& borders) override {
+    cpu::sweep(leg, op, borders, threads_);
+  }
+  void sweep(const LayerPlan& leg, const LayerBackwardOp& op, const BorderOp& borders) override {
+    cpu::sweep(leg, op, borders, threads_);
   }
 
  private:

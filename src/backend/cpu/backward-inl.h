@@ -61,9 +61,9 @@ class BackwardLoop : Block<LayerBackwardOp> {
   }
 
   void pad(Index row) const {
-    float* d_preactivations = op.d_preactivations.at<float>(step_, row);
+    float* d_preactivations = row_of(op.d_preactivations, step_, row);
     for (int which = 0; which < Cell::kGradients; ++which) clear(d_preactivations + which * hidden, units);
-    if (projected) clear(op.d_projected.at<float>(step_, row), outputs);
+    if (projected) clear(row_of(op.d_projected, step_, row), outputs);
   }
 
   void add_step_gradients(Rows live_now) const {
@@ -78,17 +78,17 @@ class BackwardLoop : Block<LayerBackwardOp> {
   }
 
   HWY_INLINE Line d_output(Index row, Index column) const {
-    return load(op.d_state.of[kH] + row * output + column) + load(op.d_y.at<float>(step_, row) + column);
+    return load(op.d_state.of[kH] + row * output + column) + load(row_of(op.d_y, step_, row) + column);
   }
 
   void gather_projected(Index row) const {
-    float* d_projected = op.d_projected.at<float>(step_, row);
+    float* d_projected = row_of(op.d_projected, step_, row);
     for (Index i = outputs.begin; i < outputs.end; i += kLine) store(d_output(row, i), d_projected + i);
   }
 
   HWY_FLATTEN void unproject(Rows tile_rows, Range columns) const {
     Tile tile;
-    multiply(by_columns(op.d_projected.step(step_), weights.projection, columns), tile_rows, tile);
+    multiply(by_columns(rows_of(op.d_projected, step_), weights.projection, columns), tile_rows, tile);
     for (std::size_t r = 0; r < tile_rows.size(); ++r) {
       for (Index i = 0; i < columns.size(); i += kLine) {
         if constexpr (Cell::kNormalises) {
@@ -101,14 +101,14 @@ class BackwardLoop : Block<LayerBackwardOp> {
   }
 
   HWY_FLATTEN void differentiate_group(Rows live_now, Range group) const {
-    const auto rows_of = [&](const Tensor& sequence) {
-      return GroupRows{sequence.at<float>(step_, 0) + group.begin, sequence.row_stride};
+    const auto of_group = [&](const Tensor& sequence) {
+      return SpacedRows{row_of(sequence, step_, 0) + group.begin, rows_of(sequence, step_).row_stride};
     };
     NormalisedStep<Cell>(plan, group.begin, op.weights.bias, saved_of_step(step_))
-        .backward(live_now, {.d_h = projected ? d_unprojected_ : GroupRows{op.d_state.of[kH] + group.begin, output},
+        .backward(live_now, {.d_h = projected ? d_unprojected_ : SpacedRows{op.d_state.of[kH] + group.begin, output},
                              .d_c = {kStates > 1 ? op.d_state.of[1] + group.begin : nullptr, hidden},
-                             .d_y = projected ? GroupRows{} : rows_of(op.d_y),
-                             .gradients = rows_of(op.d_preactivations)});
+                             .d_y = projected ? SpacedRows{} : of_group(op.d_y),
+                             .gradients = of_group(op.d_preactivations)});
   }
 
   HWY_FLATTEN void differentiate(Index row) const {
@@ -121,9 +121,9 @@ class BackwardLoop : Block<LayerBackwardOp> {
 #pragma GCC unroll 4
     for (int which = 1; which < kStates; ++which) d.of[which] = load_real(op.d_state.of[which] + row * hidden + unit);
     typename Cell::Known known;
-    if constexpr (Cell::kDescription.saves_only_h) known[0] = load_real(op.tape.y.at<float>(step_, row) + unit);
+    if constexpr (Cell::kDescription.saves_only_h) known[0] = load_real(row_of(op.tape.y, step_, row) + unit);
 #pragma GCC unroll 16
-    for (int i = 0; i < kSaved; ++i) known[i] = load_real(saved_at(kSaved, step_, row, unit) + i * kLine);
+    for (int i = 0; i < kSaved; ++i) known[i] = load_real(saved_of_step(step_).of(row) + unit * kSaved + i * kLine);
 #pragma GCC unroll 4
     for (int i = 0; i < Cell::kUnitParameters; ++i) {
       known[Cell::kSaved + i] = load_real(op.weights.bias + (Cell::kSums + i) * hidden + unit);
@@ -131,7 +131,7 @@ class BackwardLoop : Block<LayerBackwardOp> {
 
     Real d_preactivations[kPreactivations];
     Cell::backward(Cell::slopes(known), d, d_preactivations);
-    float* first = op.d_preactivations.at<float>(step_, row) + unit;
+    float* first = row_of(op.d_preactivations, step_, row) + unit;
 #pragma GCC unroll 16
     for (int which = 0; which < kPreactivations; ++which) store(d_preactivations[which], first + which * hidden);
 #pragma GCC unroll 4
@@ -142,7 +142,7 @@ class BackwardLoop : Block<LayerBackwardOp> {
   /// Sends the pre-activations' gradient through W to the state of the step before.
   void step_back(Rows tile_rows, Range columns, Range bundle) const {
     constexpr auto kRuns = Cell::kDescription.product_runs();
-    const Product whole = by_columns(op.d_preactivations.step(step_), weights.recurrent, columns);
+    const Product whole = by_columns(rows_of(op.d_preactivations, step_), weights.recurrent, columns);
     const Index next = op.timeline.reverse ? step_ + 1 : step_ - 1;
     if (!projected && next >= 0 && next < op.timeline.steps) prefetch_saved(kSaved, next, tile_rows, columns);
     Tile tile;
@@ -164,7 +164,7 @@ class BackwardLoop : Block<LayerBackwardOp> {
   /// The same with the caller's W, whose gates and rows have no padding.
   void step_back_unpacked(Rows live_now) const {
     const Tensor gates = op.weights.recurrent.grouped(Cell::kGates);
-    const Tensor d_preactivations = op.d_preactivations.step(step_).row_range(rows.begin, rows.size());
+    const Tensor d_preactivations = rows_of(op.d_preactivations, step_).row_range(rows.begin, rows.size());
     const Range real{outputs.begin, greater(lesser(outputs.end, gates.width), outputs.begin)};
     for (int gate = 0; gate < Cell::kGates; ++gate) {
       multiply_few_rows(
@@ -192,15 +192,15 @@ class BackwardLoop : Block<LayerBackwardOp> {
   /// No gradient crosses the start of a segment. It goes to the state that the segment started from.
   void cut(Index row) const {
     for (int which = 0; which < kStates; ++which) {
-      float* d_state = at_step(op.d_state, which, 0, row);
+      float* d_state = op.d_state.of[which] + row * width_of(which);
       if (float* wanted = at_step(op.d_reset_states, which, step_, row))
         copy_columns(d_state, wanted, columns_of(which));
       clear(d_state, columns_of(which));
     }
   }
 
-  const Tensor products_;          ///< For the block's rows, if W is unpacked.
-  const GroupRows d_unprojected_;  ///< Where a cell that normalises finds what has come back through P.
+  const Tensor products_;           ///< For the block's rows, if W is unpacked.
+  const SpacedRows d_unprojected_;  ///< Where a cell that normalises finds what has come back through P.
   Index step_ = 0;
 };
 

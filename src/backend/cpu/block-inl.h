@@ -57,6 +57,7 @@ struct Block {
         grouped(plan.shape.groups > 1),
         group_units(plan.shape.group_units()),
         rows(assignment.rows),
+        placement(assignment.placement),
         team(assignment.team),
         units(grouped ? assignment.units : team.share(hidden, kLine)),
         outputs(grouped ? units : team.share(output, kLine)) {}
@@ -95,37 +96,45 @@ struct Block {
     for (Index row = rows.begin; row < rows.end; ++row) {
       if (is_live(step, row)) {
         live[count++] = row;
-      } else {
+      } else if (placement.position(step, row) < placement.padded_end) {
         pad(row);
       }
     }
     return {live.data(), count};
   }
 
-  /// Where the `count` lines that are saved for a line of units lie.
-  float* saved_at(int count, Index step, Index row, Index unit) const {
-    return static_cast<float*>(op.tape.saved) + ((step * op.timeline.rows + row) * hidden + unit) * count;
+  /// A row of one of the operation's sequences.
+  float* row_of(const Tensor& sequence, Index step, Index row) const {
+    return sequence.at<float>(0, placement.position(step, row));
   }
 
-  /// Null in inference.
-  float* saved_of_step(Index step) const {
-    const Index row_floats = plan.saved_row_bytes / Index{sizeof(float)};
-    return op.tape.saved ? static_cast<float*>(op.tape.saved) + step * op.timeline.rows * row_floats : nullptr;
+  /// All rows of a step, as a matrix.
+  Tensor rows_of(const Tensor& sequence, Index step) const {
+    const Index stride = sequence.row_stride * placement.row_pitch;
+    return {row_of(sequence, step, 0), DType::f32, 1, op.timeline.rows, sequence.width, 0, stride};
+  }
+
+  /// What forward saves for a step. Null in inference.
+  SpacedRows saved_of_step(Index step) const {
+    const Index floats = plan.saved_row_bytes / Index{sizeof(float)};
+    if (!op.tape.saved) return {};
+    return {static_cast<float*>(op.tape.saved) + placement.position(step, 0) * floats, placement.row_pitch * floats};
   }
 
   /// Asks for what some rows save of `columns`, which then arrives while a product runs.
   HWY_INLINE void prefetch_saved(int count, Index step, Rows tile_rows, Range columns) const {
-    const float* const first = saved_of_step(step);
-    for (const Index row : first ? tile_rows : Rows{}) {
-      const float* const lines = first + row * (plan.saved_row_bytes / Index{sizeof(float)}) + columns.begin * count;
+    const SpacedRows saved = saved_of_step(step);
+    for (const Index row : saved.first ? tile_rows : Rows{}) {
+      const float* const lines = saved.of(row) + columns.begin * count;
       for (Index i = 0; i < columns.size() * count; i += kLine) __builtin_prefetch(lines + i, 0, 2);
     }
   }
 
+  Index width_of(int which) const { return which == kH ? output : hidden; }
   /// A row's place in one of `states`, or null if that is absent.
   float* at_step(const StepStates& states, int which, Index step, Index row) const {
     float* first = states.of[which];
-    return first ? first + (step * op.timeline.rows + row) * (which == kH ? output : hidden) : nullptr;
+    return first ? first + placement.position(step, row) * width_of(which) : nullptr;
   }
   /// This thread's columns of one of the cell's states.
   Range columns_of(int which) const { return which == kH ? outputs : units; }
@@ -144,6 +153,7 @@ struct Block {
   const bool grouped;
   const Index group_units;
   const Range rows;
+  const Placement placement;
   Team team;
   Range units, outputs;  ///< This thread's part of H and of R.
   std::array<Index, kMostUnpackedRows> live{};

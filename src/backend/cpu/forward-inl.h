@@ -48,10 +48,10 @@ class ForwardLoop : Block<LayerForwardOp> {
       const bool odd = iteration % 2 != 0;
       // A thread that is a step ahead must not overwrite what the others are still multiplying, hence the two
       // iterations.
-      fed_ = op.tape.fed ? op.tape.fed.step(step_)
-             : in_place_ ? op.tape.y.step(step_)
+      fed_ = op.tape.fed ? rows_of(op.tape.fed, step_)
+             : in_place_ ? rows_of(op.tape.y, step_)
                          : scratch_.column_range((odd ? 2 : 1) * output, output);
-      unprojected_ = op.tape.unprojected ? op.tape.unprojected.step(step_)
+      unprojected_ = op.tape.unprojected ? rows_of(op.tape.unprojected, step_)
                                          : scratch_.column_range(scratch_.width - hidden, hidden);
       const Rows live_now = live_rows(step_, [this](Index row) { pad(row); });
       for (const Index row : live_now) feed(row);
@@ -72,7 +72,7 @@ class ForwardLoop : Block<LayerForwardOp> {
       give_step_states(live_now);
       if (feeds_from_y()) {
         if (!meet()) return;
-        for (const Index row : live_now) copy_columns(h_of(row), op.tape.y.at<float>(step_, row), outputs);
+        for (const Index row : live_now) copy_columns(h_of(row), row_of(op.tape.y, step_, row), outputs);
       }
       if (!Cell::kDescription.can_project || !projected) continue;
       if (!meet()) return;
@@ -108,14 +108,14 @@ class ForwardLoop : Block<LayerForwardOp> {
     std::size_t count = terms_used_ = 0;
     for (Index iteration = first; iteration < lesser(first + steps_together_, op.timeline.steps); ++iteration) {
       for (Index row = rows.begin; row < rows.end; ++row) {
-        if (is_live(step_of(iteration), row)) positions_[count++] = step_of(iteration) * op.timeline.rows + row;
+        if (is_live(step_of(iteration), row)) positions_[count++] = placement.position(step_of(iteration), row);
       }
     }
     return {positions_.data(), count};
   }
 
   void pad(Index row) const {
-    clear(op.tape.y.at<float>(step_, row), outputs);
+    clear(row_of(op.tape.y, step_, row), outputs);
     if (op.tape.fed) clear(fed_.at<float>(0, row), outputs);
     if (op.tape.unprojected) clear(unprojected_.at<float>(0, row), units);
   }
@@ -172,13 +172,13 @@ class ForwardLoop : Block<LayerForwardOp> {
         to += std::ssize(tile_rows) * width;
       });
     });
-    const Tensor& result = projected ? unprojected_ : op.tape.y;
+    const Tensor terms = rows_of(op.input, step_), result = projected ? unprojected_ : rows_of(op.tape.y, step_);
     NormalisedStep<Cell>(plan, group.begin, op.weights.bias, saved_of_step(step_))
         .forward(live_now, {.products = terms_,
-                            .terms = {op.input.at<float>(step_, 0) + group.begin, op.input.row_stride},
+                            .terms = {terms.at<float>(0, 0) + group.begin, terms.row_stride},
                             .h = {projected ? nullptr : h_of(0) + group.begin, scratch_.row_stride},
                             .c = {state_of(0, kStates - 1) + group.begin, scratch_.row_stride},
-                            .result = {result.at<float>(projected ? 0 : step_, 0) + group.begin, result.row_stride}});
+                            .result = {result.at<float>(0, 0) + group.begin, result.row_stride}});
   }
 
   /// As a product `by_gates`, with one of the caller's matrices.
@@ -195,19 +195,21 @@ class ForwardLoop : Block<LayerForwardOp> {
     float* state[kStates];  ///< A layer that projects has no h here, and gets it from `project` instead.
     float* result;          ///< y, or the input of P.
     float* saved;
-    Index hidden, state_stride, result_stride;
+    Index hidden, state_stride, result_stride, saved_stride;
     float clip;
   };
 
   Places places_at(Index unit) const {
-    const Tensor result = projected ? unprojected_ : op.tape.y.step(step_);
+    const Tensor result = projected ? unprojected_ : rows_of(op.tape.y, step_);
+    const SpacedRows saved = saved_of_step(step_);
     Places at{.bias = op.weights.bias + unit,
               .state = {projected ? nullptr : h_of(0) + unit},
               .result = (feeds_from_y() ? h_of(0) : result.at<float>(0, 0)) + unit,
-              .saved = op.tape.saved ? saved_at(kSaved, step_, 0, unit) : nullptr,
+              .saved = saved.first ? saved.first + unit * kSaved : nullptr,
               .hidden = hidden,
               .state_stride = state_stride_,
               .result_stride = feeds_from_y() ? state_stride_ : result.row_stride,
+              .saved_stride = saved.stride,
               .clip = plan.shape.cell_clip};
     for (int which = 1; which < kStates; ++which) at.state[which] = state_of(0, which) + unit;
     return at;
@@ -217,7 +219,7 @@ class ForwardLoop : Block<LayerForwardOp> {
   static HWY_INLINE void prefetch(const Places& at, Index row, Index count) {
     for (Index i = 0; i < count; i += kLine) {
       for (int line = 0; line < kSaved && at.saved; ++line)
-        __builtin_prefetch(at.saved + (row * at.hidden + i) * kSaved + line * kLine);
+        __builtin_prefetch(at.saved + row * at.saved_stride + i * kSaved + line * kLine);
       // Where threads have slices of the units, another's prefetcher may have taken the state.
       for (int which = 1; which < kStates; ++which) __builtin_prefetch(at.state[which] + row * at.state_stride + i);
       if (at.state[kH]) __builtin_prefetch(at.state[kH] + row * at.state_stride + i);
@@ -304,7 +306,7 @@ class ForwardLoop : Block<LayerForwardOp> {
     if (kSaved > 0 && at.saved) {
 #pragma GCC unroll 16
       for (int line = 0; line < kSaved; ++line) {
-        store(saved[line], at.saved + (row * at.hidden + i) * kSaved + line * kLine);
+        store(saved[line], at.saved + row * at.saved_stride + i * kSaved + line * kLine);
       }
     }
     return state[kH];
@@ -332,7 +334,7 @@ class ForwardLoop : Block<LayerForwardOp> {
 
   HWY_INLINE void emit(const Line& h, Index row, Index column) const {
     store(h, h_of(row) + column);
-    store(h, op.tape.y.at<float>(step_, row) + column);
+    store(h, row_of(op.tape.y, step_, row) + column);
   }
 
   const Index steps_together_;

@@ -16,34 +16,26 @@
 HWY_BEFORE_NAMESPACE();
 namespace elman::cpu::HWY_NAMESPACE {
 
-/// Evenly spaced rows of floats, from the group's first unit on.
-struct GroupRows {
-  float* first = nullptr;
-  Index stride = 0;
-
-  float* of(Index row) const { return first + row * stride; }
-};
-
 template <class Cell>
 class NormalisedStep {
   using Norm = typename Cell::Arithmetic;
   static constexpr int kGates = Cell::kGates, kC = Norm::kC, kLines = saved_count(Cell::kDescription);
 
  public:
-  /// `saved` is the step's, or null.
-  HWY_INLINE NormalisedStep(const LayerPlan& plan, Index first_unit, const float* bias, float* saved)
+  /// `saved` is the step's, or null. All other rows start at the group's first unit.
+  HWY_INLINE NormalisedStep(const LayerPlan& plan, Index first_unit, const float* bias, SpacedRows saved)
       : units_(plan.shape.group_units(), plan.shape.group_padding),
         hidden_(plan.shape.hidden),
         clip_(plan.shape.cell_clip),
         bias_(bias + first_unit),
-        saved_{saved ? saved + first_unit * kLines : nullptr, plan.saved_row_bytes / Index{sizeof(float)}},
+        saved_{saved.first ? saved.first + first_unit * kLines : nullptr, saved.stride},
         to_scales_((hidden_ - first_unit) * kLines + first_unit / units_.size() * Norm::kScaleCount) {}
 
   struct Forward {
     const float* products;  ///< [one of `rows`][line of units][gate][unit]
-    GroupRows terms;
-    GroupRows h, c;    ///< A layer that projects has no h here.
-    GroupRows result;  ///< y, or the input of P.
+    SpacedRows terms;
+    SpacedRows h, c;    ///< A layer that projects has no h here.
+    SpacedRows result;  ///< y, or the input of P.
   };
 
   HWY_INLINE void forward(Rows rows, const Forward& at) const {
@@ -62,9 +54,9 @@ class NormalisedStep {
   }
 
   struct Backward {
-    GroupRows d_h, d_c;
-    GroupRows d_y;  ///< If absent, `d_h` is the whole gradient.
-    GroupRows gradients;
+    SpacedRows d_h, d_c;
+    SpacedRows d_y;  ///< If absent, `d_h` is the whole gradient.
+    SpacedRows gradients;
   };
 
   HWY_INLINE void backward(Rows rows, const Backward& at) const {
@@ -227,7 +219,7 @@ class NormalisedStep {
   const Index hidden_;
   const float clip_;
   const float* const bias_;
-  const GroupRows saved_;
+  const SpacedRows saved_;
   const Index to_scales_;  ///< From the group's first saved line.
 };
 

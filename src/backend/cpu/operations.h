@@ -4,6 +4,10 @@
 
 #include "core/backend.h"
 
+namespace elman {
+struct Fold;
+}  // namespace elman
+
 namespace elman::cpu {
 
 /// The floats in a cache line, and in the widest vector.
@@ -30,6 +34,9 @@ void layer_forward(const LayerPlan& plan, const LayerForwardOp& op, int threads)
 void layer_backward(const LayerPlan& plan, const LayerBackwardOp& op, int threads);
 void move_leg(const FoldOp& op, int threads);
 void settle_borders(const BorderOp& op);
+bool sweeps_in_place(const LayerPlan& leg, const Fold& fold, int threads);
+void sweep(const LayerPlan& leg, const LayerForwardOp& op, const BorderOp& borders, int threads);
+void sweep(const LayerPlan& leg, const LayerBackwardOp& op, const BorderOp& borders, int threads);
 
 LossPlan plan_loss(const LossShape& shape);
 void softmax_nll(const LossPlan& plan, const LossOp& op, int threads);

@@ -25,6 +25,14 @@ inline constexpr int kSumsInFlight = 10;
 
 using Rows = std::span<const Index>;
 
+/// Evenly spaced rows of floats.
+struct SpacedRows {
+  float* first = nullptr;
+  Index stride = 0;
+
+  float* of(Index row) const { return first + row * stride; }
+};
+
 struct alignas(64) Tile {
   float of[kTileRows][kTileWidth];
 };

@@ -81,11 +81,6 @@ Division divide(const LayerPlan& plan, Index steps, Index rows, int threads) {
   return 5 * by_units.cycles < 4 * by_rows.cycles ? by_units : by_rows;
 }
 
-TimeLoops time_loops(Cell cell) {
-  static constexpr auto kFinders = cell_table([]<class Type, std::size_t kPlace>() { return &time_loops_of<Type>; });
-  return kFinders.at(static_cast<std::size_t>(cell))();
-}
-
 /// Into how many sets to cut a layer's bundles. A set goes through all the steps, so its weights should fit the cache.
 Index set_count(const LayerShape& shape, int threads) {
   return lesser(round_up(ceil_div(2 * weight_count(shape), kCachedWeights), threads), bundle_count(shape));
@@ -94,37 +89,8 @@ Index set_count(const LayerShape& shape, int threads) {
 template <class Op>
 void run_layer(TimeLoop<Op> run_time_loop, const LayerPlan& plan, const Op& op, int threads) {
   if (op.timeline.is_skipped()) return;
-  const Index rows = op.timeline.rows;
-  const Division division = divide(plan, op.timeline.steps, rows, threads);
-  auto* const terms = static_cast<float*>(op.scratch);
-  std::atomic<Index> taken = 0;
-  run_team(division.threads, [&](const Team& team) {
-    const int teams = division.by_units ? 1 : team.size;
-    const Index sets = set_count(plan.shape, teams);
-    const Index blocks = round_up(plan.reads_callers_matrices ? 1 : ceil_div(rows, kBlockRows), ceil_div(teams, sets));
-    const auto run_block = [&](Index task, const Team& sharing, int team_number) {
-      const Index block = task / sets;
-      Assignment assignment{.rows = part_of(rows, block, blocks),
-                            .team = sharing,
-                            .units = part_of(plan.shape.hidden, task % sets, sets, bundle_units(plan.shape))};
-      if (plan.scratch_bytes > 0) {
-        assignment.scratch = terms + teams * term_count(plan.shape) + block * kGuardCount;
-        assignment.terms = terms + team_number * term_count(plan.shape);
-      }
-      run_time_loop(plan, op, assignment);
-    };
-    if (division.by_units) {
-      for (Index block = 0; block < blocks; ++block) {
-        // Members that have left must not start on the next block.
-        const bool together = team.size > 1 && (block == 0 || team.meet_or_break_up());
-        if (together || team.member == 0) run_block(block, together ? team : Team{}, 0);
-      }
-    } else {
-      // A thread's first rows are the same in every call, and so still in its cache.
-      for (Index task = team.member; task < blocks * sets; task = team.size + taken++)
-        run_block(task, Team{}, team.member);
-    }
-  });
+  const auto work = [&](const Assignment& assignment) { run_time_loop(plan, op, assignment); };
+  assign(plan, op.timeline.steps, op.timeline.rows, op.scratch, threads, std::cref(work));
 }
 
 void pack_strips(const Tensor& matrix, bool transpose, const PackedMatrix& packed, int threads) {
@@ -154,6 +120,50 @@ void pack_groups(const LayerShape& shape, const Tensor& matrix, bool transpose, 
 }
 
 }  // namespace
+
+TimeLoops time_loops(Cell cell) {
+  static constexpr auto kFinders = cell_table([]<class Type, std::size_t kPlace>() { return &time_loops_of<Type>; });
+  return kFinders.at(static_cast<std::size_t>(cell))();
+}
+
+bool threads_keep_rows(const LayerPlan& plan, Index steps, Index rows, int threads) {
+  return plan.shape.groups == 1 && !divide(plan, steps, rows, threads).by_units;
+}
+
+void assign(const LayerPlan& plan, Index steps, Index rows, void* scratch, int threads,
+            const std::function<void(const Assignment&)>& work) {
+  const Division division = divide(plan, steps, rows, threads);
+  auto* const terms = static_cast<float*>(scratch);
+  std::atomic<Index> taken = 0;
+  run_team(division.threads, [&](const Team& team) {
+    const int teams = division.by_units ? 1 : team.size;
+    const Index sets = set_count(plan.shape, teams);
+    const Index blocks = round_up(plan.reads_callers_matrices ? 1 : ceil_div(rows, kBlockRows), ceil_div(teams, sets));
+    const auto run_block = [&](Index task, const Team& sharing, int team_number) {
+      const Index block = task / sets;
+      Assignment assignment{.rows = part_of(rows, block, blocks),
+                            .team = sharing,
+                            .units = part_of(plan.shape.hidden, task % sets, sets, bundle_units(plan.shape)),
+                            .placement = {.step_pitch = rows}};
+      if (plan.scratch_bytes > 0) {
+        assignment.scratch = terms + teams * term_count(plan.shape) + block * kGuardCount;
+        assignment.terms = terms + team_number * term_count(plan.shape);
+      }
+      work(assignment);
+    };
+    if (division.by_units) {
+      for (Index block = 0; block < blocks; ++block) {
+        // Members that have left must not start on the next block.
+        const bool together = team.size > 1 && (block == 0 || team.meet_or_break_up());
+        if (together || team.member == 0) run_block(block, together ? team : Team{}, 0);
+      }
+    } else {
+      // A thread's first rows are the same in every call, and so still in its cache.
+      for (Index task = team.member; task < blocks * sets; task = team.size + taken++)
+        run_block(task, Team{}, team.member);
+    }
+  });
+}
 
 PackedWeights::PackedWeights(const LayerPlan& plan, Pass pass, void* memory) {
   if (plan.reads_callers_matrices) return;

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <functional>
+#include <limits>
+
 #include "backend/cpu/packed.h"
 #include "core/layer.h"
 
@@ -57,6 +60,15 @@ inline bool forward_needs_scratch(const LayerPlan& plan) {
   return !plan.reads_callers_matrices || plan.shape.steps > 1;
 }
 
+/// Where the operation's steps and rows lie in its sequences, counted in positions: all rows of step 0, then all of
+/// step 1, and so on. A leg of parallel time has rows that are a chunk apart.
+struct Placement {
+  Index first = 0, step_pitch = 0, row_pitch = 1;
+  Index padded_end = std::numeric_limits<Index>::max();  ///< Padding gets its zeros only before this position.
+
+  Index position(Index step, Index row) const { return first + step * step_pitch + row * row_pitch; }
+};
+
 /// A block of rows, and who takes them through all of an operation's steps.
 struct Assignment {
   Range rows;
@@ -64,6 +76,7 @@ struct Assignment {
   Range units;               ///< Whole bundles. Only a layer without groups has a team to share them.
   float* scratch = nullptr;  ///< For the rows, at scratch_count each from where row 0's would be.
   float* terms = nullptr;    ///< The team's term_count.
+  Placement placement;
 };
 
 /// Each member of the team must make the same call, and computes its own slice of the units.
@@ -78,5 +91,13 @@ struct TimeLoops {
 /// A cell's loops for the instruction set in use. cell_loops.cpp.in defines this for each cell.
 template <class Type>
 TimeLoops time_loops_of();
+TimeLoops time_loops(Cell cell);
+
+/// Whether so many steps and rows go to threads that each keep all the units of their own rows.
+bool threads_keep_rows(const LayerPlan& plan, Index steps, Index rows, int threads);
+
+/// Shares so many steps and rows out among the threads, which call `work` for each of their assignments.
+void assign(const LayerPlan& plan, Index steps, Index rows, void* scratch, int threads,
+            const std::function<void(const Assignment&)>& work);
 
 }  // namespace elman::cpu
