@@ -17,7 +17,7 @@ struct Limits {
 /// A GPU's legs are long, to spread the cost of their launches. A CPU's are short, to repeat few steps.
 constexpr Limits kGpuLimits{kLegMultiple, 256, 2048, 2048}, kCpuLimits{16, 512, 1024, 24};
 /// More rows than this keep a core busy by themselves.
-constexpr Index kMostCpuBatch = 4;
+constexpr Index kMostCpuBatch = 3;
 /// A CPU takes each row's chunks through a product of their own, and wants so many even if that exceeds `most_rows`.
 constexpr Index kCpuChunks = 12;
 

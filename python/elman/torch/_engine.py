@@ -19,7 +19,7 @@ from elman.torch._packing import positional_packer
 ALIGNMENT = 256
 _MOST_PLANS = 256
 # From this size on malloc maps fresh pages for every block, and faulting in small ones takes a fifth of a run.
-_FRESHLY_MAPPED_BYTES = 32 << 20
+_FRESHLY_MAPPED_BYTES = 4 << 20
 _MADV_HUGEPAGE = 14  # Python names it only if its own build knew of it.
 _madvise = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)(
     ("madvise", ctypes.CDLL(None))
@@ -96,6 +96,12 @@ def _on(gpu: int | None, function: Callable[..., Any], *arguments: Any) -> Any:
         return function(*arguments)
 
 
+def ask_for_huge_pages(fresh: Tensor | None) -> None:
+    """For a dense tensor that nothing has written yet."""
+    if fresh is not None and fresh.nbytes >= _FRESHLY_MAPPED_BYTES and fresh.is_cpu:
+        _madvise(fresh.data_ptr() // mmap.PAGESIZE * mmap.PAGESIZE, fresh.nbytes, _MADV_HUGEPAGE)
+
+
 class Engine:
     """A device handle, with the plans that were made on it. It serves one CUDA stream, or one thread on the CPU."""
 
@@ -135,8 +141,7 @@ class Engine:
             return torch.empty(size, dtype=torch.uint8, device=self.device)
         block = torch.empty(size + ALIGNMENT, dtype=torch.uint8, device=self.device)
         start = -block.data_ptr() % ALIGNMENT
-        if size >= _FRESHLY_MAPPED_BYTES:
-            _madvise(block.data_ptr() // mmap.PAGESIZE * mmap.PAGESIZE, size, _MADV_HUGEPAGE)
+        ask_for_huge_pages(block)
         # An operator's output must start where its storage does.
         return block.new_empty(0).set_(block.untyped_storage()[start : start + size])
 

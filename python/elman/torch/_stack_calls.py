@@ -24,6 +24,7 @@ from elman.torch._engine import (
     TensorLayout,
     View,
     address,
+    ask_for_huge_pages,
     bucket,
     dense_view,
     engine_for,
@@ -359,6 +360,7 @@ def forward(
     call = _Call(stack, saves, inputs, lengths, resets, random)
     prepared = call.prepared
     y, h, c, cells = outputs = _new_outputs(stack, inputs[0], prepared.shapes)
+    ask_for_huge_pages(y)
     saved = call.engine.memory(prepared.plan.saved_bytes) if saves else None
     h0, c0 = call.read("the hidden state", inputs[1]), call.read("the cell state", inputs[2])
     states: dict[str, Any]
@@ -393,6 +395,7 @@ def backward(
     call = _Call(stack, True, inputs, lengths, resets, random)
     d_y, d_h, d_c, d_cells = [call.read("a gradient", each) for each in d_outputs]
     results = gradients_for(inputs, wanted)
+    ask_for_huge_pages(results[0])
     gradients = pack_gradients(
         d_y=call.sequence(d_y),
         d_final_states=call.states(d_h, d_c),

@@ -139,12 +139,24 @@ class BackwardLoop : Block<LayerBackwardOp> {
     if constexpr (Cell::kCarriesH) store(d.of[kH], op.d_state.of[kH] + row * output + unit);
   }
 
+  /// Asks for the lines that the cell will touch at the next iteration.
+  HWY_INLINE void prefetch_next(Rows tile_rows, Range columns) const {
+    const Index next = op.timeline.reverse ? step_ + 1 : step_ - 1;
+    if (rows_lie_apart() || (next >= 0 && next < op.timeline.steps)) prefetch_saved(kSaved, next, tile_rows, columns);
+    for (const Index row : rows_lie_apart() ? tile_rows : Rows{}) {
+      prefetch_row(op.d_y, next, row, columns);
+      if constexpr (Cell::kDescription.saves_only_h) prefetch_row(op.tape.y, next, row, columns);
+      for (int which = 0; which < Cell::kGradients; ++which) {
+        prefetch_row(op.d_preactivations, next, row, {which * hidden + columns.begin, which * hidden + columns.end});
+      }
+    }
+  }
+
   /// Sends the pre-activations' gradient through W to the state of the step before.
   void step_back(Rows tile_rows, Range columns, Range bundle) const {
     constexpr auto kRuns = Cell::kDescription.product_runs();
     const Product whole = by_columns(rows_of(op.d_preactivations, step_), weights.recurrent, columns);
-    const Index next = op.timeline.reverse ? step_ + 1 : step_ - 1;
-    if (!projected && next >= 0 && next < op.timeline.steps) prefetch_saved(kSaved, next, tile_rows, columns);
+    if (!projected) prefetch_next(tile_rows, columns);
     Tile tile;
     for (const GateRun& run : kRuns) {
       // A group's gradients in one gate are apart from those in the next.

@@ -130,6 +130,15 @@ struct Block {
     }
   }
 
+  /// Whether the rows are chunks of long sequences. Those are not in the cache, and are too many streams for the
+  /// processor to foresee, so backward asks for them a step ahead.
+  bool rows_lie_apart() const { return placement.row_pitch > 1; }
+
+  HWY_INLINE void prefetch_row(const Tensor& sequence, Index step, Index row, Range columns) const {
+    const float* const first = row_of(sequence, step, row);
+    for (Index i = columns.begin; i < columns.end; i += kLine) __builtin_prefetch(first + i, 0, 2);
+  }
+
   Index width_of(int which) const { return which == kH ? output : hidden; }
   /// A row's place in one of `states`, or null if that is absent.
   float* at_step(const StepStates& states, int which, Index step, Index row) const {

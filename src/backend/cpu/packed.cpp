@@ -107,18 +107,41 @@ void multiply_rows(Product product, const Tensor& c) {
   }
 }
 
-/// c = a' right, or c += that.
-void multiply_block(const Tensor& a, const PackedMatrix& right, const Tensor& c, bool accumulate, float* band) {
+/// Asks for one of so many `parts` of a matrix's rows, which then arrives while a product runs.
+HWY_INLINE void prefetch_part(const Tensor& matrix, Index part, Index parts) {
+  const Range rows = part_of(matrix.rows, part, parts);
+  for (Index row = rows.begin; row < rows.end; ++row) {
+    const float* const first = matrix.at<float>(0, row);
+    for (Index i = 0; i < matrix.width; i += kLine) __builtin_prefetch(first + i, 0, 2);
+  }
+}
+
+Tensor band_from(const Tensor& a, Index column) { return a.column_range(column, lesser(kBandRows, a.width - column)); }
+
+/// The operands of one slice of the depth.
+struct Slice {
+  Tensor a, b;
+};
+
+/// c = a' right, or c += that. Tall operands come from memory, so each tile asks for a share of what is packed next.
+void multiply_block(const Tensor& a, const PackedMatrix& right, const Tensor& c, bool accumulate, float* band,
+                    const Slice& next) {
   Product product{.left_stride = 1,
                   .left_step = kBandRows,
                   .depth = right.depth,
                   .strips = right.data,
                   .strip_stride = right.depth * kLine,
                   .accumulate = accumulate};
-  for (Index row = 0; row < c.rows; row += kTileRows) {
-    if (row % kBandRows == 0) gather_band(a.column_range(row, lesser(kBandRows, c.rows - row)), band);
-    product.left = band + row % kBandRows;
-    multiply_rows(product, c.row_range(row, lesser<Index>(kTileRows, c.rows - row)));
+  for (Index first = 0; first < c.rows; first += kBandRows) {
+    const Tensor own = band_from(a, first);
+    const Tensor following = first + kBandRows < c.rows ? band_from(a, first + kBandRows) : band_from(next.a, 0);
+    gather_band(own, band);
+    for (Index row = 0; row < own.width; row += kTileRows) {
+      prefetch_part(following, row / kTileRows, ceil_div(own.width, kTileRows));
+      prefetch_part(next.b, (first + row) / kTileRows, ceil_div(c.rows, kTileRows));
+      product.left = band + row;
+      multiply_rows(product, c.row_range(first + row, lesser<Index>(kTileRows, own.width - row)));
+    }
   }
 }
 
@@ -173,14 +196,18 @@ bool multiply_in_blocks(const GemmOp& op, Range rows, Range columns) {
     const Range part = part_of(columns.size(), panel, panels, kLine);
     const Index column = columns.begin + part.begin;
     const Tensor c = op.c.row_range(rows.begin, rows.size()).column_range(column, part.size());
-    for (Index slice = 0; slice < slices; ++slice) {
+    const auto slice_at = [&](Index slice) -> Slice {
+      if (slice == slices) return {};
       const Range k = part_of(depth, slice, slices, kLine);
-      const PackedMatrix right{buffers->right.data(), k.size(), round_up(part.size(), kLine)};
-      pack_matrix(op.transpose_b ? op.b.row_range(column, part.size()).column_range(k.begin, k.size())
-                                 : op.b.row_range(k.begin, k.size()).column_range(column, part.size()),
-                  op.transpose_b, right);
-      multiply_block(op.a.row_range(k.begin, k.size()).column_range(rows.begin, rows.size()), right, c,
-                     op.accumulate || slice > 0, buffers->left.data());
+      return {op.a.row_range(k.begin, k.size()).column_range(rows.begin, rows.size()),
+              op.transpose_b ? op.b.row_range(column, part.size()).column_range(k.begin, k.size())
+                             : op.b.row_range(k.begin, k.size()).column_range(column, part.size())};
+    };
+    for (Index slice = 0; slice < slices; ++slice) {
+      const Slice own = slice_at(slice);
+      const PackedMatrix right{buffers->right.data(), own.a.rows, round_up(part.size(), kLine)};
+      pack_matrix(own.b, op.transpose_b, right);
+      multiply_block(own.a, right, c, op.accumulate || slice > 0, buffers->left.data(), slice_at(slice + 1));
     }
   }
   return true;
