@@ -19,7 +19,7 @@ from elman.torch._packing import positional_packer
 ALIGNMENT = 256
 _MOST_PLANS = 256
 # From this size on malloc maps fresh pages for every block, and faulting in small ones takes a fifth of a run.
-_FRESHLY_MAPPED_BYTES = 4 << 20
+_FRESHLY_MAPPED_BYTES = 32 << 20
 _MADV_HUGEPAGE = 14  # Python names it only if its own build knew of it.
 _madvise = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)(
     ("madvise", ctypes.CDLL(None))

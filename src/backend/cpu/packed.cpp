@@ -107,15 +107,6 @@ void multiply_rows(Product product, const Tensor& c) {
   }
 }
 
-/// Asks for one of so many `parts` of a matrix's rows, which then arrives while a product runs.
-HWY_INLINE void prefetch_part(const Tensor& matrix, Index part, Index parts) {
-  const Range rows = part_of(matrix.rows, part, parts);
-  for (Index row = rows.begin; row < rows.end; ++row) {
-    const float* const first = matrix.at<float>(0, row);
-    for (Index i = 0; i < matrix.width; i += kLine) __builtin_prefetch(first + i, 0, 2);
-  }
-}
-
 Tensor band_from(const Tensor& a, Index column) { return a.column_range(column, lesser(kBandRows, a.width - column)); }
 
 /// The operands of one slice of the depth.
@@ -123,9 +114,17 @@ struct Slice {
   Tensor a, b;
 };
 
-/// c = a' right, or c += that. Tall operands come from memory, so each tile asks for a share of what is packed next.
+/// Has the product ask for the first line of each row of `wanted`, which keeps the rest.
+void fetch_during(Product& product, Tensor& wanted) {
+  const bool any = wanted.width > 0;
+  product.coming = any ? wanted.at<float>(0, 0) : nullptr;
+  product.coming_step = any ? wanted.row_stride : kLine;
+  if (any) wanted = wanted.column_range(kLine, wanted.width - kLine);
+}
+
+/// c = a' right, or c += that. Tall operands come from memory, so the tiles ask for what is to be packed next.
 void multiply_block(const Tensor& a, const PackedMatrix& right, const Tensor& c, bool accumulate, float* band,
-                    const Slice& next) {
+                    Slice next) {
   Product product{.left_stride = 1,
                   .left_step = kBandRows,
                   .depth = right.depth,
@@ -134,11 +133,10 @@ void multiply_block(const Tensor& a, const PackedMatrix& right, const Tensor& c,
                   .accumulate = accumulate};
   for (Index first = 0; first < c.rows; first += kBandRows) {
     const Tensor own = band_from(a, first);
-    const Tensor following = first + kBandRows < c.rows ? band_from(a, first + kBandRows) : band_from(next.a, 0);
+    Tensor following = first + kBandRows < c.rows ? band_from(a, first + kBandRows) : band_from(next.a, 0);
     gather_band(own, band);
     for (Index row = 0; row < own.width; row += kTileRows) {
-      prefetch_part(following, row / kTileRows, ceil_div(own.width, kTileRows));
-      prefetch_part(next.b, (first + row) / kTileRows, ceil_div(c.rows, kTileRows));
+      fetch_during(product, following.width > 0 ? following : next.b);
       product.left = band + row;
       multiply_rows(product, c.row_range(first + row, lesser<Index>(kTileRows, own.width - row)));
     }

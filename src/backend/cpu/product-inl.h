@@ -46,6 +46,9 @@ struct Product {
   Index strip_stride = 0;
   Index strip_count = 0;
   bool accumulate = false;
+  /// If set, each k asks for one of these lines, which the caller needs next, and not for a later one of the strips.
+  const float* coming = nullptr;
+  Index coming_step = kLine;
 };
 
 /// Where a product's rows go, with the strips side by side.
@@ -71,6 +74,8 @@ HWY_INLINE void multiply_in_registers(const Product& product, const float* const
   const Index strip_stride = product.strip_stride, step = product.left_step;
   const float* line = product.strips + strip * strip_stride;
   const float* const end = line + product.depth * kLine;
+  const float* coming = product.coming ? product.coming : line + kLinesAhead * kLine;
+  const Index coming_step = product.coming_step;
   Index k = 0;
 #pragma GCC unroll 2
   do {
@@ -87,7 +92,8 @@ HWY_INLINE void multiply_in_registers(const Product& product, const float* const
       }
     }
     // With fewer rows, loads are what the loop is short of.
-    if (kRows > 2) __builtin_prefetch(line + kLinesAhead * kLine);
+    if (kRows > 2) __builtin_prefetch(coming);
+    coming += coming_step;
     k += step;
     line += kLine;
   } while (line != end);
