@@ -86,7 +86,7 @@ ELMAN_DEVICE void combine(const CopyOp& op, RandomState random, const GroupPosit
 /// Where an element of the copy lies in the views of one side.
 template <bool kRearranges>
 ELMAN_DEVICE Position placed(const CopyOp& op, CopySide side, const GroupPosition& at) {
-  if (!kRearranges) return at;
+  if (!kRearranges) return {at.step, at.row, at.column};
   const int pitch = side == CopySide::from ? op.groups.from_pitch : op.groups.to_pitch;
   return {at.step, op.place_of(side, at.step, at.row), at.column + at.group * pitch};
 }

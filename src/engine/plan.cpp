@@ -56,7 +56,8 @@ int side_by_side(const StackDescription& description, const Partition& partition
 void divide_into_groups(const StackDescription& description, Index multiple, LayerShape& shape) {
   const Index units = description.group_units();
   const bool shares = units < multiple && !description_of(shape.cell).normalises;
-  const Index padded = shares ? static_cast<Index>(std::bit_ceil(std::uint64_t(units))) : round_up(units, multiple);
+  const auto power_of_two = static_cast<Index>(std::bit_ceil(static_cast<std::uint64_t>(units)));
+  const Index padded = shares ? power_of_two : round_up(units, multiple);
   shape.hidden = shape.output = round_up(description.groups * padded, multiple);
   shape.groups = shape.hidden / padded;
   shape.group_padding = padded - units;

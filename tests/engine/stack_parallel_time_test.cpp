@@ -4,7 +4,10 @@
 #include <cmath>
 
 #include "core/cell_list.h"
+#include "core/sweeper.h"
+#include "engine/plan.h"
 #include "engine/stack_support.h"
+#include "support/faulty_backend.h"
 
 namespace elman::test {
 namespace {
@@ -24,8 +27,8 @@ StackCase in_sequence(StackCase tested) {
 
 /// A stack with its records.
 struct Recorded : Fixture {
-  Recorded(const StackCase& tested, const StackData& data)
-      : Fixture(tested, data),
+  Recorded(const StackCase& tested, const StackData& data, Backend& backend = device())
+      : Fixture(tested, data, backend),
         on_device(device(), std::vector<TimeRecord>(2 * static_cast<std::size_t>(tested.description.sublayers())),
                   stream()) {
     runner.run.time_records = on_device.data();
@@ -106,6 +109,31 @@ TEST_F(ParallelTime, TakesAllThatAStackTakes) {
     tested.description.takes_reset_states = true;
     tested.description.gives_step_states = description_of(cell).state_count() > 1;
     expect_right_in_parallel(tested);
+  }
+}
+
+TEST_F(ParallelTime, SweepsInPlaceWithTheBitsAndRecordsOfCopiedLegs) {
+  const auto* sweeper = dynamic_cast<const Sweeper*>(&device());
+  if (!sweeper) GTEST_SKIP() << "this device copies every leg";
+  for (const Cell cell : kCells) {
+    for (const Index batch : {1, 3}) {
+      StackCase tested = folded_case(cell, batch);
+      tested.ragged = tested.resets = tested.description.takes_reset_states = batch > 1;
+      tested.description.bidirectional = true;
+      tested.description.recurrent_dropout = 0.2F;
+      SCOPED_TRACE(describe(tested));
+      const StackData data = check::make_data(tested);
+      FaultyBackend copies_legs;
+      Recorded in_place(tested, data), copied(tested, data, copies_legs);
+      const Folding& folding = *in_place.stack.plan().layout().folding({});
+      ASSERT_TRUE(
+          sweeper->sweeps_in_place(folding.leg, folding.fold({.steps = tested.steps, .rows = batch}).value_or(Fold{})));
+      expect_same_bits(in_place.runner.run_passes(), copied.runner.run_passes());
+      const auto facts = [](const TimeRecord& record) {
+        return std::tuple(record.outcome, record.repeated_steps, record.chain_steps, record.largest_difference);
+      };
+      EXPECT_TRUE(std::ranges::equal(in_place.records(), copied.records(), {}, facts, facts));
+    }
   }
 }
 

@@ -52,9 +52,8 @@ void on_each_kernel_and_cell(const StackCase& base, const std::function<void(con
 
 /// A stack on the device under test, with its data in place.
 struct Fixture {
-  Fixture(const StackCase& stack_case, const StackData& data)
-      : stack(device(), stack_case.planned(), stack_case.options),
-        runner(device(), stream(), stack, stack_case, data) {}
+  Fixture(const StackCase& stack_case, const StackData& data, Backend& backend = device())
+      : stack(backend, stack_case.planned(), stack_case.options), runner(backend, stream(), stack, stack_case, data) {}
 
   Stack stack;
   check::StackRunner runner;

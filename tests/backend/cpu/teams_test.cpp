@@ -94,6 +94,21 @@ TEST(Teams, OfAnySizeGiveTheSameBits) {
   }
 }
 
+TEST(Teams, OfAnySizeSweepParallelTimeAlike) {
+  // With three sequences, a thread's rows may end within one's chunks and go on into the next one's.
+  for (const Index batch : {1, 3}) {
+    StackCase tested = case_of(Cell::lstm, 40, 1003, batch);
+    tested.options = {.parallel_time = true, .leg_steps = 8, .chunk_legs = 6};
+    const check::Results whole = run_under(whole_teams, tested);
+    EXPECT_TRUE(judge(tested, make_data(tested), whole).within(tested.tolerance()));
+    for (int most = 1; most < kThreads; ++most) {
+      ScriptedGovernor governor(most);
+      EXPECT_EQ(check::differing_bits(whole, run_under(governor, tested)), Names{}) << most << describe(tested);
+      EXPECT_EQ(governor.largest_team, most);
+    }
+  }
+}
+
 TEST(Teams, OfAnySizeGiveTheSameProducts) {
   const std::unique_ptr<Backend> backend = open_cpu_backend(kThreads);
   const std::unique_ptr<Stream> stream = backend->create_stream(Priority::normal);
