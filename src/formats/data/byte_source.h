@@ -12,6 +12,6 @@ namespace elman {
 /// held back until more come, and that is called when none are ready and after each MiB. An input that ends within a
 /// moment of its first byte has no pause.
 void read_source(const std::string& path, const std::function<void(std::string_view)>& take,
-                 const std::function<void()>& on_pause);
+                 const std::function<void()>& on_pause = {});
 
 }  // namespace elman

@@ -18,6 +18,7 @@
 
 #include "base/fail.h"
 #include "base/unicode.h"
+#include "formats/data/byte_source.h"
 #include "formats/data/spool.h"
 
 namespace elman {
@@ -94,7 +95,7 @@ class CorpusOpener {
     stamp_ = stamp_of(source_).value_or("");
     Checksum content;
     content.add(options_.encoding);
-    read_pieces(path_, [&](std::string_view piece) { content.add(piece); });
+    read_source(path_, [&](std::string_view piece) { content.add(piece); });
     checksum_ = content.value();
     entry_ = options_.folder / fmt::format("{:016x}-{}", checksum_, name_of(unit_));
     if (auto kept = open_kept()) return *kept;
@@ -132,7 +133,7 @@ class CorpusOpener {
           spool.write(bytes);
         },
         options_.encoding);
-    read_pieces(path_, [&](std::string_view piece) { tokeniser.add(piece); });
+    read_source(path_, [&](std::string_view piece) { tokeniser.add(piece); });
     tokeniser.finish();
     const std::uint64_t checksum = written.value();
     spool.write(bytes_of(&checksum, 1));

@@ -46,13 +46,9 @@ void settle_line_ends(std::string& text) {
 
 std::string input_name(const std::string& path) { return path == kStandardInput ? "standard input" : path; }
 
-void read_pieces(const std::string& path, const std::function<void(std::string_view)>& take) {
-  read_source(path, take, {});
-}
-
 TextFile read_bytes(const std::string& path) {
   TextFile file{.name = input_name(path)};
-  read_pieces(path, [&](std::string_view piece) { file.text += piece; });
+  read_source(path, [&](std::string_view piece) { file.text += piece; });
   return file;
 }
 

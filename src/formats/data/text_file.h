@@ -28,10 +28,7 @@ struct TextFile {
 /// What messages call the file at this path.
 std::string input_name(const std::string& path);
 
-/// Hands over a file's bytes in order, some kilobytes at a time. Pipes are read too, and gzip is unpacked.
-void read_pieces(const std::string& path, const std::function<void(std::string_view)>& take);
-
-/// The same bytes, all at once.
+/// A file's bytes, all at once. Pipes are read too, and gzip is unpacked.
 TextFile read_bytes(const std::string& path);
 
 /// Gives UTF-8 with composed accents (NFC), "\n" at line ends and no byte-order mark. Takes UTF-8, and UTF-16 or UTF-32
