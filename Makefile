@@ -4,7 +4,8 @@
 #   make demo [TEXT=file]   trains a small language model and prints a sample
 #   make wheel              a Python wheel that needs no compiler and no system package, in build/dist
 #   make test               the tests; LAUNCHER="command" goes before those that run on a GPU
-#   make test-full          the tests, and their long grids
+#   make test-cards         the kernels on four more emulated GPUs, and their spills on sm_120
+#   make test-full          both of those, and their long grids
 #   make test-python        the tests of the Python package, of installing it, and of the scripts written in Python
 #   make sanitize           the tests under ASan and UBSan; make sanitize-threads, the CPU's under TSan
 #   make fuzz               each fuzz target for FUZZ_SECONDS
@@ -21,7 +22,7 @@ BENCH_FLAGS ?= --device all --kernel all
 override TEXT := $(value TEXT)
 export JOBS LAUNCHER TEXT
 
-.PHONY: all demo wheel test test-full test-python sanitize sanitize-threads fuzz bench lint clean
+.PHONY: all demo wheel test test-cards test-full test-python sanitize sanitize-threads fuzz bench lint clean
 .NOTPARALLEL:
 
 configure = cmake --preset $(1) --log-level=NOTICE $(CMAKE_FLAGS)
@@ -43,10 +44,10 @@ wheel:
 	@scripts/setup wheel
 	@scripts/wheel build/dist $(CMAKE_FLAGS)
 
-test test-full:
+test test-cards test-full:
 	@scripts/setup test
 	@$(call configure,test) -DELMAN_TEST_LAUNCHER="$$LAUNCHER"
-	@$(call build,test)
+	@$(call build,$@)
 	@ctest --preset $@ --parallel $(JOBS)
 
 test-python:

@@ -6,8 +6,9 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
   find_program(ELMAN_CCACHE ccache)
   if(ELMAN_CCACHE)
-    # With paths relative to the source tree, every checkout shares one cache.
-    set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${ELMAN_CCACHE})
+    # With paths relative to the source tree, every checkout shares one cache. A miss goes by the compiler's own list of
+    # headers, which spares preprocessing each file twice.
+    set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_DEPEND=1 ${ELMAN_CCACHE})
     set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
   endif()
 endif()

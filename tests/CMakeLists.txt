@@ -44,6 +44,9 @@ target_compile_definitions(elman-program-tests PRIVATE ELMAN_PROGRAM="$<TARGET_F
                                                        ELMAN_KEPT_MODELS="${kept_models}")
 add_dependencies(elman-program-tests elman)
 
+# What only the tests for other GPUs than the build's own need.
+add_custom_target(other_cards)
+
 # The emulator comes first, for its functions. The folders after it mirror the sources.
 foreach(directory emulator kernels backend engine verify tune model formats inference train api cli bench scripts fuzz)
   add_subdirectory(${directory})

@@ -33,15 +33,18 @@ add_executable(elman-emulator-tests card_test.cpp loss_counts_test.cpp stack_cou
                                     ../support/gpu_state.cpp)
 target_link_libraries(elman-emulator-tests PRIVATE elman_device_suite elman_cuda_emulated)
 # Between them these reach every kernel: clusters and wgmma; mma.sync alone in little shared memory; sm_75.
-foreach(gpu h100 rtx4090 t4)
-  elman_emulator_test(emulator.${gpu} ${gpu} elman-emulator-tests)
+elman_emulator_test(emulator.h100 h100 elman-emulator-tests)
+foreach(gpu rtx4090 t4)
+  elman_emulator_test(emulator.${gpu} ${gpu} elman-emulator-tests CONFIGURATIONS cards full)
 endforeach()
 # These two run the same code in other shapes: clusters in little shared memory, and with no memory clock to plan by.
 # From sm_100 on, the on-chip loss also loads its labels later.
 foreach(gpu rtx5090 thor)
   elman_emulator_test(emulator.${gpu} ${gpu} elman-emulator-tests
-                      --gtest_filter=Card.*:StackTeams.*:Chosen/*:All/Loss.TakesEachOption*/on_chip_bf16)
+                      --gtest_filter=Card.*:StackTeams.*:Chosen/*:All/Loss.TakesEachOption*/on_chip_bf16
+                      CONFIGURATIONS cards full)
 endforeach()
+set_property(TEST emulator.rtx4090 emulator.t4 emulator.rtx5090 emulator.thor APPEND PROPERTY LABELS cards)
 set(seed 1)
 foreach(gpu h100 small newer a100 rtx4090 t4 rtx5090 thor)
   math(EXPR seed "${seed} + 1")
