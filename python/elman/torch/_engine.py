@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import mmap
 import struct
 import threading
 from collections.abc import Callable, Sequence
@@ -15,15 +14,10 @@ from elman._library import PRECISIONS, Error, Handle, InvalidArgument, cuda_vers
 from elman._library import TensorLayout as TensorLayout
 from elman.torch._modes import PRECISION_OF
 from elman.torch._packing import positional_packer
+from elman.torch._pages import LEAST_RECYCLED_BYTES, ask_for_huge_pages, recycled
 
 ALIGNMENT = 256
 _MOST_PLANS = 256
-# From this size on malloc maps fresh pages for every block, and faulting in small ones takes a fifth of a run.
-_FRESHLY_MAPPED_BYTES = 32 << 20
-_MADV_HUGEPAGE = 14  # Python names it only if its own build knew of it.
-_madvise = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)(
-    ("madvise", ctypes.CDLL(None))
-)
 _CPU = torch.device("cpu")
 _TYPES = {dtype: PRECISIONS[name] for dtype, name in PRECISION_OF.items()}
 
@@ -96,12 +90,6 @@ def _on(gpu: int | None, function: Callable[..., Any], *arguments: Any) -> Any:
         return function(*arguments)
 
 
-def ask_for_huge_pages(fresh: Tensor | None) -> None:
-    """For a dense tensor that nothing has written yet."""
-    if fresh is not None and fresh.nbytes >= _FRESHLY_MAPPED_BYTES and fresh.is_cpu:
-        _madvise(fresh.data_ptr() // mmap.PAGESIZE * mmap.PAGESIZE, fresh.nbytes, _MADV_HUGEPAGE)
-
-
 class Engine:
     """A device handle, with the plans that were made on it. It serves one CUDA stream, or one thread on the CPU."""
 
@@ -144,6 +132,10 @@ class Engine:
         ask_for_huge_pages(block)
         # An operator's output must start where its storage does.
         return block.new_empty(0).set_(block.untyped_storage()[start : start + size])
+
+    def saved_memory(self, size: int) -> Tensor:
+        """As `memory`, for what each forward pass takes and its backward pass frees. PyTorch caches that only on a GPU."""
+        return self.memory(size) if self._is_gpu or size < LEAST_RECYCLED_BYTES else recycled(size)
 
     def aligned(self, memory: Tensor) -> Tensor:
         """What `memory` gave may since have been copied, as by hooks on saved tensors."""

@@ -24,7 +24,6 @@ from elman.torch._engine import (
     TensorLayout,
     View,
     address,
-    ask_for_huge_pages,
     bucket,
     dense_view,
     engine_for,
@@ -34,6 +33,7 @@ from elman.torch._engine import (
     view_at,
 )
 from elman.torch._packing import packer
+from elman.torch._pages import ask_for_huge_pages
 from elman.torch._parallel_time import records_for
 
 _CELLS = {"RNN_TANH": 1, "RNN_RELU": 2, "LSTM": 3, "GRU": 4, "SLSTM": 6}
@@ -361,7 +361,7 @@ def forward(
     prepared = call.prepared
     y, h, c, cells = outputs = _new_outputs(stack, inputs[0], prepared.shapes)
     ask_for_huge_pages(y)
-    saved = call.engine.memory(prepared.plan.saved_bytes) if saves else None
+    saved = call.engine.saved_memory(prepared.plan.saved_bytes) if saves else None
     h0, c0 = call.read("the hidden state", inputs[1]), call.read("the cell state", inputs[2])
     states: dict[str, Any]
     if stack.mode == "SLSTM":
