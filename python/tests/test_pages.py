@@ -10,7 +10,7 @@ from support import assert_equal
 import elman.torch
 from elman.torch import _pages
 
-SIZE = _pages.LEAST_RECYCLED_BYTES
+SIZE = _pages.LARGE_BYTES
 
 
 @pytest.fixture(autouse=True)
@@ -27,8 +27,8 @@ def gradients(y, layer, x):
     return torch.autograd.grad(y.square().sum(), [x, *layer.parameters()], retain_graph=True)
 
 
-def saved_address(y):
-    return max(filter(torch.is_tensor, y.grad_fn.saved_tensors), key=lambda each: each.nbytes).data_ptr()
+def saved_state(y):
+    return max(filter(torch.is_tensor, y.grad_fn.saved_tensors), key=lambda each: each.nbytes)
 
 
 def test_a_block_returns_only_with_its_last_view():
@@ -70,9 +70,26 @@ def test_graphs_that_live_keep_their_own_saved_states():
     expected = [gradients(layer(x)[0], layer, x) for layer, x in cases]
     (used,) = _pages._spare
     outputs = [layer(x)[0] for layer, x in cases]
-    assert saved_address(outputs[0]) == used
+    assert saved_state(outputs[0]).data_ptr() == used
     for _ in range(2):
         assert_equal([gradients(y, *case) for y, case in zip(outputs, cases, strict=True)], expected)
+
+
+def test_a_forked_child_has_its_own_copy():
+    block = _pages.recycled(SIZE)[:64].fill_(1)
+    if (child := os.fork()) == 0:
+        block.fill_(2)
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
+    assert block.tolist() == [1] * 64
+
+
+def test_a_profiler_sees_the_saved_state():
+    layer, x = long_case(0)
+    layer(x)  # The thread now has its workspace.
+    with torch.profiler.profile(profile_memory=True) as profile:
+        y = layer(x)[0]
+    assert sum(event.self_cpu_memory_usage for event in profile.events()) >= saved_state(y).nbytes >= SIZE
 
 
 def test_threads_never_share_a_block():

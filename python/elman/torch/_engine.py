@@ -14,7 +14,7 @@ from elman._library import PRECISIONS, Error, Handle, InvalidArgument, cuda_vers
 from elman._library import TensorLayout as TensorLayout
 from elman.torch._modes import PRECISION_OF
 from elman.torch._packing import positional_packer
-from elman.torch._pages import LEAST_RECYCLED_BYTES, ask_for_huge_pages, recycled
+from elman.torch._pages import LARGE_BYTES, ask_for_huge_pages, recycled
 
 ALIGNMENT = 256
 _MOST_PLANS = 256
@@ -134,8 +134,11 @@ class Engine:
         return block.new_empty(0).set_(block.untyped_storage()[start : start + size])
 
     def saved_memory(self, size: int) -> Tensor:
-        """As `memory`, for what each forward pass takes and its backward pass frees. PyTorch caches that only on a GPU."""
-        return self.memory(size) if self._is_gpu or size < LEAST_RECYCLED_BYTES else recycled(size)
+        """As `memory`, for what each forward pass takes anew. PyTorch reuses its blocks only on a GPU."""
+        # A profiler counts only what PyTorch has allocated.
+        if self._is_gpu or size < LARGE_BYTES or torch.autograd._profiler_enabled():
+            return self.memory(size)
+        return recycled(size)
 
     def aligned(self, memory: Tensor) -> Tensor:
         """What `memory` gave may since have been copied, as by hooks on saved tensors."""
