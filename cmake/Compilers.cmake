@@ -7,8 +7,10 @@ if(PROJECT_IS_TOP_LEVEL)
   find_program(ELMAN_CCACHE ccache)
   if(ELMAN_CCACHE)
     # With paths relative to the source tree, every checkout shares one cache. A miss goes by the compiler's own list of
-    # headers, which spares preprocessing each file twice.
-    set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_DEPEND=1 ${ELMAN_CCACHE})
+    # headers, which spares preprocessing each file twice. Without that sloppiness it caches nothing that uses a
+    # precompiled header.
+    set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_DEPEND=1
+                                    CCACHE_SLOPPINESS=pch_defines,time_macros ${ELMAN_CCACHE})
     set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
   endif()
 endif()

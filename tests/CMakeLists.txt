@@ -2,6 +2,8 @@ find_package(GTest REQUIRED)
 
 # Tests take far longer to compile than to run.
 add_compile_options($<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-Og>)
+# Programs get the code of a library too, so that one set of precompiled headers suits both.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fPIC>)
 
 # Makes a program of test files that need no GPU, and registers it as one test.
 function(elman_host_tests name)
@@ -51,3 +53,7 @@ add_custom_target(other_cards)
 foreach(directory emulator kernels backend engine verify tune model formats inference train api cli bench scripts fuzz)
   add_subdirectory(${directory})
 endforeach()
+
+elman_precompile_headers(test HEADERS <gtest/gtest.h> LINK GTest::gtest
+  FOR elman_api_suite elman_device_suite elman-emulator-tests elman-formats-tests elman-program-tests
+      elman-run-tests elman-schedule-tests elman-verify-tests)

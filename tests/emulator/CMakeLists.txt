@@ -3,14 +3,15 @@ find_package(Boost REQUIRED CONFIG COMPONENTS context)
 include(CheckCXXCompilerFlag)
 check_cxx_compiler_flag(-ftrivial-auto-var-init=pattern ELMAN_CAN_SPOIL_VARIABLES)
 
-# Has the host compiler build .cu files. A misaligned access traps, a variable that is not initialised holds a huge
-# value, and frames must fit the fibers' stacks.
+# A misaligned access traps, a variable that is not initialised holds a huge value, and frames must fit the fibers' stacks.
+set(kernel_options $<$<CONFIG:Release>:-Og> -fno-strict-aliasing -fsanitize=alignment -fsanitize-undefined-trap-on-error
+                   $<$<BOOL:${ELMAN_CAN_SPOIL_VARIABLES}>:-ftrivial-auto-var-init=pattern> -Wframe-larger-than=32768
+                   -Wno-psabi)
+
+# Has the host compiler build .cu files.
 function(elman_emulate_kernels)
   list(FILTER ARGN INCLUDE REGEX "\\.cu$")
-  set(options $<$<CONFIG:Release>:-Og> -fno-strict-aliasing -fsanitize=alignment -fsanitize-undefined-trap-on-error
-              $<$<BOOL:${ELMAN_CAN_SPOIL_VARIABLES}>:-ftrivial-auto-var-init=pattern> -Wframe-larger-than=32768
-              -Wno-psabi)
-  set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${options}")
+  set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${kernel_options}")
 endfunction()
 
 # Registers a program, with its arguments, to run on one of the emulator's GPUs.
@@ -28,6 +29,10 @@ target_compile_options(elman_cuda_emulated PRIVATE $<$<CONFIG:Release>:-O3>)
 # include/ comes first, since its headers take the place of the real ones.
 target_include_directories(elman_cuda_emulated PUBLIC include ${PROJECT_SOURCE_DIR}/kernels ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(elman_cuda_emulated PUBLIC elman_core PRIVATE elman_planner Boost::context ${CMAKE_DL_LIBS})
+elman_precompile_headers(kernel FOR elman_cuda_emulated OPTIONS ${kernel_options})
+get_target_property(host_sources elman_cuda_emulated SOURCES)
+list(FILTER host_sources INCLUDE REGEX "\\.cpp$")
+set_source_files_properties(${host_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 add_executable(elman-emulator-tests card_test.cpp loss_counts_test.cpp stack_counts_test.cpp stack_seeds_test.cpp
                                     ../support/gpu_state.cpp)
