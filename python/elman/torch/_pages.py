@@ -9,6 +9,7 @@ from torch import Tensor
 
 #: From this size on, malloc often has new pages for each call's block.
 LARGE_BYTES = 4 << 20
+_FRESHLY_MAPPED_BYTES = 32 << 20  # From this one on, it always has.
 _HUGE_PAGE_BYTES = 2 << 20
 _MADV_FREE, _MADV_HUGEPAGE = 8, 14  # Python names them only if its own build knew of them.
 _madvise = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)(
@@ -21,7 +22,7 @@ _spare: dict[int, mmap.mmap] = {}
 
 def ask_for_huge_pages(fresh: Tensor | None) -> None:
     """For a dense tensor that nothing has written yet."""
-    if fresh is not None and fresh.nbytes >= LARGE_BYTES and fresh.is_cpu:
+    if fresh is not None and fresh.nbytes >= _FRESHLY_MAPPED_BYTES and fresh.is_cpu:
         _madvise(fresh.data_ptr() // mmap.PAGESIZE * mmap.PAGESIZE, fresh.nbytes, _MADV_HUGEPAGE)
 
 
