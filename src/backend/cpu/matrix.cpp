@@ -40,6 +40,12 @@ int row_bands(const Tensor& c, int threads) {
   return best;
 }
 
+/// Cores differ in speed, so a tall `c` has several bands for each thread, and the quicker threads take more.
+int bands_for_each(const Tensor& c, int threads) {
+  constexpr Index kLeastRows = 1024, kMost = 16;
+  return static_cast<int>(std::clamp<Index>(c.rows / (threads * kLeastRows), 1, kMost));
+}
+
 bool multiply_block(const GemmOp& op, Index depth, Range rows, Range columns) {
   if (rows.size() == 0 || columns.size() == 0) return true;
   // oneDNN reads a transposed `a` in place, which halves its speed when the rows lie 4 KiB apart, as they do in the
@@ -103,10 +109,13 @@ bool multiply_many(const GemmOp& op, Index depth, int threads) {
 bool multiply_one(const GemmOp& op, Index depth, int threads) {
   std::atomic<bool> succeeded = true;
   const int wanted = threads_worth(threads, op.c.size() * depth / 32);
+  const int each = wanted > 1 && !op.transpose_a ? bands_for_each(op.c, wanted) : 1;
+  std::atomic<int> taken = 0;
   run_team(wanted, [&](const Team& team) {
     // oneDNN's last bits depend on a block's size, so a smaller team still takes the whole team's blocks.
-    const int blocks = op.transpose_a ? team.size : wanted, bands = row_bands(op.c, blocks);
-    for (int block = team.member; block < blocks; block += team.size) {
+    const int blocks = op.transpose_a ? team.size : wanted * each;
+    const int bands = each > 1 ? blocks : row_bands(op.c, blocks);
+    for (int block = team.member; block < blocks; block = team.size + taken++) {
       const Range rows = part_of(op.c.rows, block % bands, bands);
       const Range columns = part_of(op.c.width, block / bands, blocks / bands, kLine);
       if (!multiply_block(op, depth, rows, columns)) succeeded = false;
@@ -145,9 +154,8 @@ void sum_columns(const ColumnSumOp& op, int threads) {
       if (!op.accumulate) std::fill_n(op.sums + column, count, 0.0F);
       for (Index first = 0; first < matrix.rows; first += kGroup) {
         std::fill_n(partial.begin(), count, 0.0F);
-        for (Index row = first; row < lesser(first + kGroup, matrix.rows); ++row) {
-          kernels.add(matrix.at<float>(0, row) + column, count, partial.data());
-        }
+        kernels.add_rows(matrix.at<float>(0, first) + column, matrix.row_stride, lesser(kGroup, matrix.rows - first),
+                         count, partial.data());
         kernels.add(partial.data(), count, op.sums + column);
       }
     }

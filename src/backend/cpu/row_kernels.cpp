@@ -23,6 +23,24 @@ void add(const float* values, Index count, float* sums) {
   for (; i < count; ++i) sums[i] += values[i];
 }
 
+void add_rows(const float* values, Index stride, Index rows, Index count, float* sums) {
+  constexpr Index kTogether = 8;
+  Index row = 0;
+  for (; row + kTogether <= rows; row += kTogether, values += kTogether * stride) {
+    Index i = 0;
+    for (; i + kLine <= count; i += kLine) {
+      Line sum = load(sums + i);
+      for (Index r = 0; r < kTogether; ++r) {
+        __builtin_prefetch(values + (r + kTogether) * stride + i);
+        sum = sum + load(values + r * stride + i);
+      }
+      store(sum, sums + i);
+    }
+    for (Index r = 0; r < kTogether && i < count; ++r) add(values + r * stride + i, count - i, sums + i);
+  }
+  for (; row < rows; ++row, values += stride) add(values, count, sums);
+}
+
 void move_groups(const CopyGroups& groups, const float* from, Index count, float* to, Index width) {
   for (Index group = 0; group < groups.count; ++group, to += groups.to_pitch) {
     const Index present = group < groups.from_count ? count : 0, first = group * groups.from_pitch;
@@ -196,8 +214,8 @@ Normaliser normalise(const float* logits, const float* bias, Index count) {
 }  // namespace
 
 const RowKernels* row_kernel_table() {
-  static constexpr RowKernels kKernels{add,      move_groups,       drop,     sum_squares, update, softmax,
-                                       activate, activate_backward, normalise};
+  static constexpr RowKernels kKernels{add,     add_rows, move_groups,       drop,     sum_squares, update,
+                                       softmax, activate, activate_backward, normalise};
   return &kKernels;
 }
 

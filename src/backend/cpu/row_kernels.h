@@ -27,6 +27,8 @@ struct Normaliser {
 
 struct RowKernels {
   void (*add)(const float* values, Index count, float* sums);
+  /// As `add` for each of so many rows in turn.
+  void (*add_rows)(const float* values, Index stride, Index rows, Index count, float* sums);
   /// In each group, copies `count` floats and zeroes the rest of `width`.
   void (*move_groups)(const CopyGroups& groups, const float* from, Index count, float* to, Index width);
   /// Applies the mask to values that start at `column`, a multiple of four.

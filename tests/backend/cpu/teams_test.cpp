@@ -4,6 +4,7 @@
 
 #include <array>
 #include <ctime>
+#include <limits>
 #include <thread>
 #include <vector>
 
@@ -112,8 +113,9 @@ TEST(Teams, OfAnySizeSweepParallelTimeAlike) {
 TEST(Teams, OfAnySizeGiveTheSameProducts) {
   const std::unique_ptr<Backend> backend = open_cpu_backend(kThreads);
   const std::unique_ptr<Stream> stream = backend->create_stream(Priority::normal);
-  // oneDNN has other code for a single row and for small blocks.
-  for (const auto& [rows, columns, depth] : {std::array<Index, 3>{4, 16, 110'000}, {2, 2100, 1600}, {131, 90, 600}}) {
+  // oneDNN has other code for a single row and for small blocks. The last has several bands for each thread.
+  for (const auto& [rows, columns, depth] :
+       {std::array<Index, 3>{4, 16, 110'000}, {2, 2100, 1600}, {131, 90, 600}, {13'001, 20, 50}}) {
     std::vector<float> a(rows * depth), b(depth * columns);
     for (std::size_t i = 0; i < a.size(); ++i) a[i] = 1.0F / static_cast<float>(1 + i % 97);
     for (std::size_t i = 0; i < b.size(); ++i) b[i] = 1.0F / static_cast<float>(1 + i % 89) - 0.05F;
@@ -123,7 +125,7 @@ TEST(Teams, OfAnySizeGiveTheSameProducts) {
       };
       ScriptedGovernor governor(most);
       const GovernorScope scope(governor);
-      std::vector<float> c(rows * columns);
+      std::vector<float> c(rows * columns, std::numeric_limits<float>::quiet_NaN());  // Any that stays is unequal.
       backend->gemm({.a = matrix(a, rows, depth, transpose_a),
                      .transpose_a = transpose_a,
                      .b = matrix(b, depth, columns, transpose_b),
