@@ -136,7 +136,7 @@ class Engine:
     def saved_memory(self, size: int) -> Tensor:
         """As `memory`, for what each forward pass takes anew. PyTorch reuses its blocks only on a GPU."""
         # A profiler counts only what PyTorch has allocated.
-        if self._is_gpu or size < LARGE_BYTES or torch.autograd._profiler_enabled():
+        if self._is_gpu or size < LARGE_BYTES or torch._C._autograd._profiler_enabled():
             return self.memory(size)
         return recycled(size)
 
