@@ -24,7 +24,10 @@ HEADER = Path(__file__).parents[2] / "include/elman/elman.h"
 #: Whole numbers and tables of them that are the package's own. Every other one must be in the header.
 NOT_IN_THE_HEADER = {
     "_FRESHLY_MAPPED_BYTES",
+    "_HUGE_PAGE_BYTES",
+    "_MADV_FREE",
     "_MADV_HUGEPAGE",
+    "LARGE_BYTES",
     "BUILD",
     "FIRST_WEIGHT",
     "_MOST_PLANS",
