@@ -15,11 +15,10 @@ class BlockTeam {
  public:
   ELMAN_DEVICE BlockTeam(const PersistentArguments& arguments, int warp)
       : arguments_(arguments),
-        unit_(in_register<Config>(first_team_unit(arguments) + unit_in_bundle(warp))),
-        gate_bytes_(in_register<Config>(arguments.team_units * Config::kUnitBytes)),
-        own_pair_(
-            in_register<Config>(operand_row(arguments.block, lane_row()) + unit_in_bundle(warp) * Config::kUnitBytes)),
-        own_operand_(in_register<Config>(operand_row(arguments.block, lane_operand_row()) + lane_depth_bytes())) {
+        unit_(held(first_team_unit(arguments) + unit_in_bundle(warp))),
+        gate_bytes_(held(arguments.team_units * Config::kUnitBytes)),
+        own_pair_(in_register(operand_row(arguments.block, lane_row()) + unit_in_bundle(warp) * Config::kUnitBytes)),
+        own_operand_(held(operand_row(arguments.block, lane_operand_row()) + lane_depth_bytes())) {
     matrix_.load_from(arguments.block, warp, arguments.block.depth_spans,
                       rows_of_w<Config>(arguments, unit_ - lane_unit(), 0));
     clear_operand(arguments.block);
@@ -72,6 +71,12 @@ class BlockTeam {
   static ELMAN_DEVICE void leave() {}
 
  private:
+  /// On sm_120 a cell that normalises has no register to spare, and the compiler must be free to choose.
+  template <class Value>
+  static ELMAN_DEVICE Value held(Value value) {
+    return Config::Cell::kNormalises && ptx::arch() >= 120 ? value : in_register(value);
+  }
+
   static ELMAN_DEVICE int unit_in_bundle(int warp) { return warp * kBands * kBandUnits + lane_unit(); }
 
   /// The zeros between the groups of a bundle turn one group's NaN or infinity into a NaN in all the row's sums. A lane

@@ -12,7 +12,7 @@ template <Kernel kKernel, int kVariant, class CellType, class ElementFormat, Pas
 struct PersistentConfig {
   /// The same kernel, for a tile of `block` that has more than one quad of rows.
   using WithTwoQuads = PersistentConfig<kKernel, kVariant, CellType, ElementFormat, kWhichPass, 2>;
-  /// The same kernel, for a forward pass that multiplies by U itself.
+  /// The forward kernel that multiplies by U itself.
   using WithInput = PersistentConfig<kKernel, kVariant, CellType, ElementFormat, kWhichPass,
                                      family_of(kKernel) == Kernel::block ? 2 : 1, true>;
   using Cell = DeviceCell<CellType, ElementFormat>;
@@ -64,20 +64,11 @@ ELMAN_DEVICE int lane_depth_bytes() { return 16 * (thread_lane() & 3); }
 /// tile's end may hold anything.
 ELMAN_DEVICE int lane_operand_row() { return (thread_lane() >> 3) + (thread_lane() & kQuadRows); }
 
-/// From sm_100 on, four gates going forward in `block` leave no register to spare.
-template <class Config>
-concept Crowded = Config::kTeam == Kernel::block && Config::kSumGates == 4;
-
 /// The same value, in a form that the compiler must keep in a register rather than work out again in every step. The
-/// whole warp must take part. Code that a crowded kernel runs names its Config, and there the compiler chooses.
-template <class Config = void>
-ELMAN_DEVICE int in_register(int value) {
-  return Crowded<Config> && ptx::arch() >= 100 ? value : ptx::shuffle(value, thread_lane());
-}
-template <class Config = void>
+/// whole warp must take part.
+ELMAN_DEVICE int in_register(int value) { return ptx::shuffle(value, thread_lane()); }
 ELMAN_DEVICE std::byte* in_register(const std::byte* shared) {
-  const int address = in_register<Config>(static_cast<int>(ptx::shared_address(shared)));
-  return ptx::shared_pointer(static_cast<Word>(address));
+  return ptx::shared_pointer(static_cast<Word>(in_register(static_cast<int>(ptx::shared_address(shared)))));
 }
 
 /// The first unit of the team's bundle. Matrices and items count units from the layer's first, and the operand from

@@ -12,9 +12,9 @@ class InputMatrix {
 
  public:
   ELMAN_DEVICE InputMatrix(const InputLayout& input, int warp)
-      : shared_(in_register<Config>(ptx::shared_memory() + input.matrix_at +
-                                    warp * warp_input_bytes(Config::kTeam, kFragments, input.warp_spans) +
-                                    kBesideBytes + 16 * thread_lane())) {}
+      : shared_(in_register(ptx::shared_memory() + input.matrix_at +
+                            warp * warp_input_bytes(Config::kTeam, kFragments, input.warp_spans) + kBesideBytes +
+                            16 * thread_lane())) {}
 
   /// Where the lane's first 16 bytes are, of the room that the warp has before U: see warp_input_bytes.
   ELMAN_DEVICE std::byte* beside() const { return shared_ - kBesideBytes; }

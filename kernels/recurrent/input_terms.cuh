@@ -27,11 +27,11 @@ class FetchedTerms : public ItemBase<Config> {
   ELMAN_DEVICE FetchedTerms(const PersistentArguments& arguments, const Tile& tile, const FirstItem& first_item,
                             int warp)
       : Base(arguments, tile, first_item),
-        ring_to_(in_register<Config>(this->ring_of(warp) + ring_offset(fetched_offset()))),
-        ring_from_(in_register<Config>(this->ring_of(warp) + ring_offset(lane_unit() * Config::kUnitBytes))),
-        in_row_(in_register<Config>((fetched_offset() / kGateBytes * layer_.hidden + first_item.unit - lane_unit()) *
-                                        Config::kUnitBytes +
-                                    fetched_offset() % kGateBytes)) {}
+        ring_to_(in_register(this->ring_of(warp) + ring_offset(fetched_offset()))),
+        ring_from_(in_register(this->ring_of(warp) + ring_offset(lane_unit() * Config::kUnitBytes))),
+        in_row_(in_register((fetched_offset() / kGateBytes * layer_.hidden + first_item.unit - lane_unit()) *
+                                Config::kUnitBytes +
+                            fetched_offset() % kGateBytes)) {}
 
   ELMAN_DEVICE void start() {
     ELMAN_NO_UNROLL
@@ -101,7 +101,7 @@ class ComputedTerms : public ItemBase<Config> {
   ELMAN_DEVICE ComputedTerms(const PersistentArguments& arguments, const Tile& tile, const FirstItem& first_item,
                              int warp)
       : Base(arguments, tile, first_item),
-        in_row_(in_register<Config>(warp * kFetchBytes + 8 * lane_unit())),
+        in_row_(in_register(warp * kFetchBytes + 8 * lane_unit())),
         matrix_(arguments.block.input, warp) {}
 
   ELMAN_DEVICE void start() {

@@ -77,8 +77,7 @@ class ItemBase {
     ELMAN_UNROLL
     for (int quad = 0; quad < kQuads; ++quad) {
       const Index remaining = present(quad) ? timeline.length(row_of(quad)) - timeline.first_step : 0;
-      ends_[quad] =
-          in_register<Config>(static_cast<int>(greater(lesser(remaining, timeline.steps), Index{0}) * timeline.rows));
+      ends_[quad] = in_register(static_cast<int>(greater(lesser(remaining, timeline.steps), Index{0}) * timeline.rows));
     }
     move_to_step(step_of(arguments, tile, 0));
     each_item([&](int quad, int band) {

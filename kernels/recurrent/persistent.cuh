@@ -105,18 +105,13 @@ persistent_pass(ELMAN_PARAMETER PersistentArguments arguments) {
     for (; first_row < arguments.layer.timeline.rows; first_row += arguments.bundle_rows * arguments.tile_rows) {
       run_tile<Config>(arguments, team, tile_at(arguments, first_row));
     }
-  } else if constexpr (Config::kTeam == Kernel::block) {
+  } else {
     const Tile tile = tile_at(arguments, first_row);
-    if constexpr (Config::kForward && Config::kMayFuseInput) {
-      if (arguments.input_matrix) return run_tile<typename Config::WithInput>(arguments, team, tile);
-    }
-    if constexpr (Config::kMostQuads > 1) {
+    if constexpr (Config::kTeam == Kernel::block && Config::kQuads < Config::kMostQuads) {
       if (tile.rows > kQuadRows || (!Config::kForward && arguments.partial_sums))
         return run_tile<typename Config::WithTwoQuads>(arguments, team, tile);
     }
     run_tile<Config>(arguments, team, tile);
-  } else {
-    run_tile<Config>(arguments, team, tile_at(arguments, first_row));
   }
   team.leave();
 }

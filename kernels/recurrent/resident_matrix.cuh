@@ -31,8 +31,8 @@ class ResidentMatrix {
   template <class Piece>
   ELMAN_DEVICE void load_from(const BlockLayout& block, int warp, int spans, Piece piece) {
     spans_ = spans;
-    shared_ = in_register<Config>(ptx::shared_memory() + block.weights_at +
-                                  warp * block.shared_spans * kFragments * kFragmentBytes + 16 * thread_lane());
+    shared_ = in_register(ptx::shared_memory() + block.weights_at +
+                          warp * block.shared_spans * kFragments * kFragmentBytes + 16 * thread_lane());
     ELMAN_UNROLL
     for (int span = 0; span < kSpans; ++span) {
       // A grid's twelve warps have no registers for all their loads at once, and the branch keeps the spans apart.

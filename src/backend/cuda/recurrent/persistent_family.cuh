@@ -15,9 +15,8 @@ struct PersistentFamily {
     if constexpr (has_variant(kKernel, kVariant, Type::kDescription) &&
                   (!multiplies_halves(kKernel) || Format::kPrecision == Precision::tf32)) {
       using Plain = kernels::PersistentConfig<kKernel, kVariant, Type, Format, kPass>;
-      // `cluster` and `grid` have a kernel of their own for multiplying by U, where one kernel of `block` does both.
-      constexpr bool kOwnKernel = kWithInput && Plain::kForward && kKernel != Kernel::block && Plain::kMayFuseInput;
-      using Config = std::conditional_t<kOwnKernel, typename Plain::WithInput, Plain>;
+      constexpr bool kMultipliesByU = kWithInput && Plain::kForward && Plain::kMayFuseInput;
+      using Config = std::conditional_t<kMultipliesByU, typename Plain::WithInput, Plain>;
       return kernels::persistent_pass<Config, Team<Config>>;
     } else {
       return nullptr;
