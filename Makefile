@@ -4,7 +4,7 @@
 #   make demo [TEXT=file]   trains a small language model and prints a sample
 #   make wheel              a Python wheel that needs no compiler and no system package, in build/dist
 #   make test               the tests; LAUNCHER="command" goes before those that run on a GPU
-#   make test-cards         the kernels on four more emulated GPUs, and their spills on sm_120
+#   make test-cards         the kernels on four more emulated GPUs, and spills on sm_80, sm_100 and sm_120
 #   make test-full          both of those, and their long grids
 #   make test-python        the tests of the Python package, of installing it, and of the scripts written in Python
 #   make sanitize           the tests under ASan and UBSan; make sanitize-threads, the CPU's under TSan

@@ -3,7 +3,7 @@
 // The table of recurrent kernels. Each pair of a cell and a family is compiled in a file of its own, and holds:
 //
 //   block, cluster, grid, fused step   (bf16, fp16, tf32) x 2 passes x 2 tiles
-//   cluster and grid                   also (bf16, fp16, tf32) going forward with U
+//   block, cluster and grid            also (bf16, fp16, tf32) going forward with U
 //   plain step                         4 precisions x 2 passes
 //
 // A candidate is compiled with its family. `mirrored` is `grid`'s own code. A lean cell has fewer.
