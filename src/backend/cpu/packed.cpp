@@ -143,6 +143,31 @@ void multiply_block(const Tensor& a, const PackedMatrix& right, const Tensor& c,
   }
 }
 
+/// So many rows of b are summed apart, and then added to c.
+constexpr Index kSliceDepth = 32;
+
+/// One row times a slice of b, for as many of its columns from `column` on as come in runs of kLines whole lines. Gives
+/// the column after those. The bits are those that `multiply` would give.
+template <int kLines>
+HWY_INLINE Index multiply_in_place(const float* a, const Tensor& b, Index column, bool accumulate, float* c) {
+  for (; column + kLines * kLine <= b.width; column += kLines * kLine) {
+    Line sums[kLines];
+#pragma GCC unroll 4
+    for (int i = 0; i < kLines; ++i) sums[i] = zero();
+    const float* from = b.at<float>(0, 0) + column;
+    for (Index k = 0; k < b.rows; ++k, from += b.row_stride) {
+#pragma GCC unroll 4
+      for (int i = 0; i < kLines; ++i) sums[i] = mul_add(splat(a[k]), load(from + i * kLine), sums[i]);
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < kLines; ++i) {
+      float* const to = c + column + i * kLine;
+      store(accumulate ? sums[i] + load(to) : sums[i], to);
+    }
+  }
+  return column;
+}
+
 }  // namespace
 
 void pack_matrix(const Tensor& matrix, bool transpose, const PackedMatrix& strips) {
@@ -165,20 +190,29 @@ void pack_matrix(const Tensor& matrix, bool transpose, const PackedMatrix& strip
 }
 
 void multiply_in_slices(const GemmOp& op) {
-  constexpr Index kSliceDepth = 32;
+  // A lone tile would read the packed b only once, which does not repay the packing.
+  const Index rows_in_place = op.c.rows <= kTileRows ? op.c.rows : 0;
   alignas(64) std::array<float, kSliceDepth * kBlockWidth> buffer;
   for (Index k = 0; k < op.b.rows; k += kSliceDepth) {
-    for (Index column = 0; column < op.c.width; column += kBlockWidth) {
-      const Index depth = lesser(kSliceDepth, op.b.rows - k), width = lesser(kBlockWidth, op.c.width - column);
-      pack_matrix(op.b.row_range(k, depth).column_range(column, width), false,
-                  {buffer.data(), depth, round_up(width, kLine)});
+    const Index depth = lesser(kSliceDepth, op.b.rows - k);
+    const Tensor slice = op.b.row_range(k, depth).column_range(0, op.c.width);
+    const bool accumulate = op.accumulate || k > 0;
+    Index column = 0;
+    for (Index row = 0; row < rows_in_place; ++row) {
+      const float* const a = op.a.at<float>(0, row) + k;
+      column = multiply_in_place<kTileStrips>(a, slice, 0, accumulate, op.c.at<float>(0, row));
+      column = multiply_in_place<1>(a, slice, column, accumulate, op.c.at<float>(0, row));
+    }
+    for (; column < op.c.width; column += kBlockWidth) {
+      const Index width = lesser(kBlockWidth, op.c.width - column);
+      pack_matrix(slice.column_range(column, width), false, {buffer.data(), depth, round_up(width, kLine)});
       for (Index row = 0; row < op.c.rows; row += kTileRows) {
         multiply_rows({.left = op.a.at<float>(0, row) + k,
                        .left_stride = op.a.row_stride,
                        .depth = depth,
                        .strips = buffer.data(),
                        .strip_stride = depth * kLine,
-                       .accumulate = op.accumulate || k > 0},
+                       .accumulate = accumulate},
                       op.c.row_range(row, lesser<Index>(kTileRows, op.c.rows - row)).column_range(column, width));
       }
     }

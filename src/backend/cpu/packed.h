@@ -24,7 +24,8 @@ void pack(const Tensor& matrix, bool transpose, const PackedMatrix& strips);
 /// that.
 bool multiply_transposed(const GemmOp& op, Range rows, Range columns);
 
-/// Computes c = a b for a few rows, packing an L1's worth of b at a time. No sum's order depends on the sizes of c.
+/// Computes c = a b for a few rows, packing at most an L1's worth of b at a time. No sum's order depends on the sizes
+/// of c.
 void multiply_few_rows(const GemmOp& op);
 
 }  // namespace elman::cpu
