@@ -77,6 +77,9 @@ struct CellDescription {
   /// What backward gives for a unit: its pre-activations' gradients and, if it normalises, then those of W h itself.
   constexpr int gradients() const { return preactivations() + (normalises ? gates : 0); }
 
+  /// If it normalises: its last so many unit parameters, which the time loop applies. The gains of U x come before.
+  constexpr int norm_parameters() const { return normalises ? unit_parameters - gates : 0; }
+
   /// The pre-activation that a gate of W feeds. Gate g of U always feeds pre-activation g.
   constexpr int preactivation_of_recurrent(int gate) const { return gate < joined_gates() ? gate : gate + split_gates; }
 

@@ -73,6 +73,7 @@ struct LayerPlan {
   /// One product of [x, fed, 1] gives the gradients of U, W and the biases, and so reads d_preactivations only once.
   bool joins_gradients = false;
   Index partial_sum_rows = 0;          ///< If not zero, backward can give `partial_sums`, of so many rows.
+  bool sums_norm_gradients = false;    ///< Backward must be given `norm_sums`.
   bool takes_callers_tensors = false;  ///< Forward can take `callers_states` and `biases`.
   /// Both passes get the caller's own U and W: in fp32, without padding, and aligned to no more than an element.
   bool reads_callers_matrices = false;
@@ -197,6 +198,11 @@ struct LayerBackwardOp {
   StepStates d_step_states;   ///< The gradients of forward's `step_states`. Padding is ignored.
   /// Optional, if the plan has rows for it: a dense fp32 matrix that gets the same column sums as `d_preactivations`.
   float* partial_sums = nullptr;
+  /// If the plan says so: [the plan's rows, H for each of CellDescription::norm_parameters] in fp32, to which every
+  /// step adds their gradients. Their columns of `d_preactivations` may then get anything. A sequence of more than
+  /// kNormSumSteps needs a second such matrix after it, into which the first is emptied that often, to keep its digits.
+  float* norm_sums = nullptr;
+  static constexpr Index kNormSumSteps = 128;
 };
 
 }  // namespace elman

@@ -68,6 +68,7 @@ std::optional<LayerPlan> plan_leg(const Planner& planner, const LayerPlan& layer
   shape.offers_callers_matrices = false;
   try {
     LayerPlan leg = planner.plan_layer(shape);
+    leg.sums_norm_gradients = false;
     if (can_be_skipped(leg) && share_memory(leg, layer)) return leg;
   } catch (const Error& error) {
     // A forced kernel may not take so many rows.
@@ -90,6 +91,7 @@ void stand_for_folded_run(LayerPlan& layer, const Folding& folding, const Fold& 
   layer.most_copied_bytes = 0;
   // Steps that run twice would count twice.
   layer.partial_sum_rows = 0;
+  layer.sums_norm_gradients = false;
 }
 
 }  // namespace

@@ -246,6 +246,16 @@ Slab Layout::partial_sums(Site site) const {
           .slots = lesser(kPipelineSlots, partition_.chunks)};
 }
 
+Slab Layout::norm_sums(Site site) const {
+  const Index matrices = description_.max_steps > LayerBackwardOp::kNormSumSteps ? 2 : 1;
+  return {.name = of_shard("norm sums", site), .width = matrices * partition_.shard_rows * norm_sum_columns(site)};
+}
+
+Index Layout::norm_sum_columns(Site site) const {
+  const LayerPlan& layer = plan(site);
+  return layer.sums_norm_gradients ? description_of(description_.cell).norm_parameters() * layer.shape.hidden : 0;
+}
+
 Slab Layout::joint_inputs(Site site) const {
   const Index width = plan(site).joins_gradients ? JointColumns(plan(site).shape, joins_biases(site)).stride() : 0;
   return ring(of_shard("joint inputs", site), width, kPipelineSlots);

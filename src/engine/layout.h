@@ -117,6 +117,9 @@ class Layout {
   Slab d_input_product(Site site) const;
   Slab d_projected(Site site) const;
   Slab partial_sums(Site site) const;
+  /// These run on through all chunks.
+  Slab norm_sums(Site site) const;
+  Index norm_sum_columns(Site site) const;
   /// What the joint product multiplies by: x, `fed` and, for the biases, ones. See JointColumns.
   Slab joint_inputs(Site site) const;
   /// The joint product's result, or else laid out like the weights, with parts for U and for W and P.

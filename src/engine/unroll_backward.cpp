@@ -23,10 +23,20 @@ JointColumns joint_columns(const Frame& frame, Site site) {
   return {frame.layout.plan(site).shape, frame.layout.joins_biases(site)};
 }
 
+bool starts_pass(const Frame& frame, Site site) {
+  return frame.layout.is_reverse(site) ? site.chunk == 0 : frame.is_last_chunk;
+}
+
+bool ends_pass(const Frame& frame, Site site) {
+  return frame.layout.is_reverse(site) ? frame.is_last_chunk : site.chunk == 0;
+}
+
 /// Whether a weight gradient already holds something. The first chunk that a run has overwrites it instead.
-bool adds_to_sums(const Frame& frame, Site site) {
-  const bool first_chunk = frame.layout.is_reverse(site) ? site.chunk == 0 : frame.is_last_chunk;
-  return !first_chunk || site.shard > 0;
+bool adds_to_sums(const Frame& frame, Site site) { return !starts_pass(frame, site) || site.shard > 0; }
+
+/// The task adds to a slab, or is the first to write it.
+Handle sum_into(TaskBuilder& task, const Slab& slab) {
+  return task.finds_written(slab) ? task.updates(slab) : task.writes(slab);
 }
 
 GateRun input_gates(const Frame& frame) { return {0, 0, gate_count(frame.layout.description().cell)}; }
@@ -174,6 +184,7 @@ void Unroller::recur_backward(Site site) {
   const Handle d_preactivations = task.writes(layout_.d_preactivations(site)),
                d_projected = task.writes(layout_.d_projected(site));
   const Handle partial_sums = task.writes(layout_.partial_sums(site));
+  const Handle norm_sums = layer.sums_norm_gradients ? sum_into(task, layout_.norm_sums(site)) : Handle{};
   const Handle fed = layer.recalls_fed ? task.writes(layout_.fed(site)) : Handle{};
   const Handle joint_inputs = layer.recalls_fed ? task.updates(layout_.joint_inputs(site)) : Handle{};
   const StagedStepStates reset_states = stage_reset_states(task, site), d_step_states = stage_step_states(task, site);
@@ -197,7 +208,9 @@ void Unroller::recur_backward(Site site) {
                              .reset_states = reset_states.read(frame, frame.run.reset_states),
                              .d_reset_states = d_reset_states.cleared(frame, frame.backward->d_reset_states),
                              .d_step_states = d_step_states.read(frame, frame.backward->d_step_states),
-                             .partial_sums = static_cast<float*>(frame[partial_sums].data)};
+                             .partial_sums = static_cast<float*>(frame[partial_sums].data),
+                             .norm_sums = static_cast<float*>(frame[norm_sums].data)};
+    if (op.norm_sums && starts_pass(frame, site)) frame.copies.push_back({.to = frame[norm_sums]});
     frame.queue_copies();
     const std::optional<FoldedRun> folded = folded_run_of(frame, site, fold);
     folded ? folded->backward(op) : frame.backend.layer_backward(frame.layout.plan(site), op, frame.stream);
@@ -297,7 +310,7 @@ void Unroller::gather_joint_inputs(Site site) {
 void Unroller::sum_joint_gradients(Site site) {
   const Slab slab = layout_.d_weights(site), gradients = layout_.d_preactivations(site);
   TaskBuilder task = product_task("dU, dW, db", site, gradients.width, layout_.joint_inputs(site).width);
-  const Handle sums = task.finds_written(slab) ? task.updates(slab) : task.writes(slab);
+  const Handle sums = sum_into(task, slab);
   const Handle d_preactivations = task.reads(gradients), joint_inputs = task.reads(layout_.joint_inputs(site));
   task.does([=](const Frame& frame) {
     const SublayerWeights wanted = wanted_gradients(frame, site);
@@ -365,25 +378,32 @@ void Unroller::sum_bias_gradients(Site site) {
   const Slab slab = layout_.d_biases(site);
   const Index partial_rows = layout_.plan(site).partial_sum_rows;
   TaskBuilder task = copy_task("db", site, partial_rows > 0 ? 0 : slab.width / 2);
-  const Handle sums = task.finds_written(slab) ? task.updates(slab) : task.writes(slab);
+  const Handle sums = sum_into(task, slab), norm_sums = task.reads(layout_.norm_sums(site));
   const Handle terms = task.reads(partial_rows > 0 ? layout_.partial_sums(site) : layout_.d_preactivations(site));
   task.does([=](const Frame& frame) {
     if (!has_vectors(wanted_gradients(frame, site))) return;
     const Tensor bias = frame[sums];
     const Tensor gradients = partial_rows > 0 ? Tensor::matrix(frame[terms].data, DType::f32, partial_rows, bias.width)
                                               : frame[terms].flat();
-    const auto sum = [&](Index begin, Index end, Index rows) {
-      frame.backend.sum_columns({gradients.row_range(0, rows).column_range(begin, end - begin),
-                                 bias.at<float>(0, 0) + begin, adds_to_sums(frame, site)},
-                                frame.stream);
+    const auto sum = [&](const Tensor& matrix, Index begin) {
+      frame.backend.sum_columns({matrix, bias.at<float>(0, 0) + begin, adds_to_sums(frame, site)}, frame.stream);
     };
+    const auto sum_gradients = [&](Index begin, Index end, Index rows) {
+      if (end > begin) sum(gradients.row_range(0, rows).column_range(begin, end - begin), begin);
+    };
+    const Index of_norms = frame.layout.norm_sum_columns(site), end = bias.size() - of_norms;
+    if (of_norms > 0) {
+      const Index rows = ends_pass(frame, site) ? frame[norm_sums].size() / of_norms : 0;
+      sum(Tensor::matrix(frame[norm_sums].data, DType::f32, rows, of_norms), end);
+    }
+
     const LayerShape& own = frame.layout.plan(site).shape;
-    if (!own.takes_gates || !description_of(own.cell).normalises) return sum(0, bias.size(), gradients.rows);
+    if (!own.takes_gates || !description_of(own.cell).normalises) return sum_gradients(0, end, gradients.rows);
     // Gate inputs are not normalised. So nothing has written their gains' columns, and those sum no rows.
     const auto [first, count] = input_gain_columns(own);
-    sum(0, first, gradients.rows);
-    sum(first, first + count, 0);
-    sum(first + count, bias.size(), gradients.rows);
+    sum_gradients(0, first, gradients.rows);
+    sum_gradients(first, first + count, 0);
+    sum_gradients(first + count, end, gradients.rows);
   });
 }
 

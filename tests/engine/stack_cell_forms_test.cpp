@@ -95,6 +95,40 @@ TEST(LayerNorm, ServesAGroupOfAnyWidth) {
   }
 }
 
+/// These runs end before, on and after a step at which a CPU empties its sums, in plans with and without room for more.
+TEST(LayerNorm, SumsItsGainsGradientsThroughAnyChunks) {
+  if (device().info().gpu) GTEST_SKIP() << "only a CPU sums them in its time loop";
+  constexpr Index kSpan = LayerBackwardOp::kNormSumSteps;
+  for (const Cell named : {Cell::lstm, Cell::gru}) {
+    for (const Index steps : {Index{1}, kSpan, kSpan + 1, 2 * kSpan + 3}) {
+      for (const bool compact : {false, true}) {
+        StackCase tested = small_case(steps, 5);
+        tested.description.cell = form_of(named, true, false);
+        tested.description.max_steps = compact ? steps : steps + 40;
+        tested.description.max_real_steps = compact ? steps * tested.batch : 0;
+        tested.description.bidirectional = tested.ragged = true;
+        tested.resets = !compact;
+        tested.options = {.shards = 2, .chunk_steps = 20, .checkpointed = steps == kSpan + 1, .compact = compact};
+        expect_right(tested);
+      }
+    }
+  }
+}
+
+/// All of a bias's terms have one sign, so a single running sum in fp32 would soon drop their last digits.
+TEST(LayerNorm, KeepsItsGradientsDigitsOverALongSequence) {
+  if (device().info().gpu) GTEST_SKIP() << "only a CPU sums them in its time loop";
+  StackCase tested = small_case(50'000, 1);
+  tested.description.cell = form_of(Cell::lstm, true, false);
+  tested.description.hidden = 8;
+  StackData data = make_data(tested);
+  std::ranges::fill(data.input.x.values, 1);
+  std::ranges::fill(data.d_y.values, 1);
+  // Each step starts afresh, so all have the same terms, and none can magnify another's rounding.
+  data.input.resets.assign(tested.steps, 1);
+  expect_right(tested, data, run(tested, data));
+}
+
 /// The gates keep c as it is: near 100, with a variance that is about one last bit of its square.
 TEST(LayerNorm, FindsASmallSpreadRoundALargeC) {
   StackCase base = small_case(2, 5);

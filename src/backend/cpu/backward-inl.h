@@ -23,7 +23,7 @@ class BackwardLoop : Block<LayerBackwardOp> {
  private:
   using Cell = cells::Compiled<CellType, VectorMath>;
   static constexpr int kPreactivations = Cell::kPreactivations, kStates = Cell::kStates;
-  static constexpr int kSaved = saved_count(Cell::kDescription);
+  static constexpr int kSaved = saved_count(Cell::kDescription), kOfNorms = Cell::kDescription.norm_parameters();
 
   BackwardLoop(const LayerPlan& layer, const LayerBackwardOp& operation, const Assignment& assignment)
       : Block(layer, Pass::backward, operation, assignment),
@@ -44,7 +44,7 @@ class BackwardLoop : Block<LayerBackwardOp> {
       } else if constexpr (!Cell::kNormalises) {
         for (const Index row : live_now) differentiate(row);
       }
-      if constexpr (Cell::kNormalises) each_bundle(units, [&](Range group) { differentiate_group(live_now, group); });
+      if constexpr (Cell::kNormalises) differentiate_normalised(live_now);
       if (!meet()) return;
       if (unpacked) {
         step_back_unpacked(live_now);
@@ -100,15 +100,28 @@ class BackwardLoop : Block<LayerBackwardOp> {
     }
   }
 
-  HWY_FLATTEN void differentiate_group(Rows live_now, Range group) const {
-    const auto of_group = [&](const Tensor& sequence) {
-      return SpacedRows{row_of(sequence, step_, 0) + group.begin, rows_of(sequence, step_).row_stride};
-    };
-    NormalisedStep<Cell>(plan, group.begin, op.weights.bias, saved_of_step(step_))
-        .backward(live_now, {.d_h = projected ? d_unprojected_ : SpacedRows{op.d_state.of[kH] + group.begin, output},
-                             .d_c = {kStates > 1 ? op.d_state.of[1] + group.begin : nullptr, hidden},
-                             .d_y = projected ? SpacedRows{} : of_group(op.d_y),
-                             .gradients = of_group(op.d_preactivations)});
+  HWY_FLATTEN void differentiate_normalised(Rows live_now) const {
+    const Index sequence_step = op.timeline.first_step + step_;
+    if (op.norm_sums && sequence_step > 0 && sequence_step % LayerBackwardOp::kNormSumSteps == 0) empty_norm_sums();
+    const SpacedRows gradients = spaced(rows_of(op.d_preactivations, step_));
+    const SpacedRows in_gradients{gradients.first + (kPreactivations - kOfNorms) * hidden, gradients.stride};
+    NormalisedStep<Cell>(plan, units, op.weights.bias, saved_of_step(step_),
+                         op.timeline.reverse ? saved_pitch() : -saved_pitch())
+        .backward(live_now, {.d_h = projected ? d_unprojected_ : SpacedRows{op.d_state.of[kH], output},
+                             .d_c = {kStates > 1 ? op.d_state.of[1] : nullptr, hidden},
+                             .d_y = projected ? SpacedRows{} : spaced(rows_of(op.d_y, step_)),
+                             .gradients = gradients,
+                             .of_norms = op.norm_sums ? SpacedRows{op.norm_sums, kOfNorms * hidden} : in_gradients,
+                             .sums_norms = op.norm_sums != nullptr});
+  }
+
+  HWY_NOINLINE void empty_norm_sums() const {
+    for (Index part = rows.begin * kOfNorms; part < rows.end * kOfNorms; ++part) {
+      float* const recent = op.norm_sums + part * hidden;
+      float* const earlier = recent + plan.shape.rows * kOfNorms * hidden;
+      for (Index i = units.begin; i < units.end; i += kLine) store(load(earlier + i) + load(recent + i), earlier + i);
+      clear(recent, units);
+    }
   }
 
   HWY_FLATTEN void differentiate(Index row) const {
@@ -139,10 +152,11 @@ class BackwardLoop : Block<LayerBackwardOp> {
     if constexpr (Cell::kCarriesH) store(d.of[kH], op.d_state.of[kH] + row * output + unit);
   }
 
-  /// Asks for the lines that the cell will touch at the next iteration.
+  /// Asks for the lines that the cell will touch at the next iteration. NormalisedStep asks for its own saved ones.
   HWY_INLINE void prefetch_next(Rows tile_rows, Range columns) const {
     const Index next = op.timeline.reverse ? step_ + 1 : step_ - 1;
-    if (rows_lie_apart() || (next >= 0 && next < op.timeline.steps)) prefetch_saved(kSaved, next, tile_rows, columns);
+    const bool has_next = rows_lie_apart() || (next >= 0 && next < op.timeline.steps);
+    if (has_next && !Cell::kNormalises) prefetch_saved(kSaved, next, tile_rows, columns);
     for (const Index row : rows_lie_apart() ? tile_rows : Rows{}) {
       prefetch_row(op.d_y, next, row, columns);
       if constexpr (Cell::kDescription.saves_only_h) prefetch_row(op.tape.y, next, row, columns);

@@ -25,6 +25,8 @@ inline void copy_columns(const float* from, float* to, Range columns) {
   std::copy(from + columns.begin, from + columns.end, to + columns.begin);
 }
 
+inline SpacedRows spaced(const Tensor& matrix) { return {matrix.at<float>(0, 0), matrix.row_stride}; }
+
 /// A product that is one line deep, for groups of so many units that share the line. The zeros between them would pass
 /// one group's NaN or infinity on to the others, so such a tile is done lane by lane.
 HWY_NOINLINE inline void multiply_apart(const Product& product, Index group_units, Rows rows, Tile& tile) {
@@ -120,6 +122,9 @@ struct Block {
     if (!op.tape.saved) return {};
     return {static_cast<float*>(op.tape.saved) + placement.position(step, 0) * floats, placement.row_pitch * floats};
   }
+
+  /// In floats, from what one step saves to what the step after it does.
+  Index saved_pitch() const { return placement.step_pitch * plan.saved_row_bytes / Index{sizeof(float)}; }
 
   /// Asks for what some rows save of `columns`, which then arrives while a product runs.
   HWY_INLINE void prefetch_saved(int count, Index step, Rows tile_rows, Range columns) const {

@@ -58,16 +58,12 @@ class ForwardLoop : Block<LayerForwardOp> {
       if (!meet()) return;
       // The terms lie as each member's panels do, so one who has taken over the others' units finds them anew.
       const bool took_over = std::exchange(members, team.size) != team.size;
-      const bool finds_terms = !Cell::kNormalises && (iteration % steps_together_ == 0 || took_over);
-      const Rows positions = finds_terms ? list_positions(iteration) : Rows{};
-      each_bundle(units, [&](Range bundle) {
-        first_fed_ = grouped ? bundle.begin : 0;
-        if constexpr (Cell::kNormalises) {
-          run_normalised(live_now, bundle, odd);
-        } else {
-          for_each_panel(bundle, kGates, odd, [&](Range columns) { run_panel(positions, live_now, columns); });
-        }
-      });
+      if constexpr (Cell::kNormalises) {
+        run_normalised(live_now, odd);
+      } else {
+        const Rows positions = iteration % steps_together_ == 0 || took_over ? list_positions(iteration) : Rows{};
+        each_panel(odd, [&](Range columns) { run_panel(positions, live_now, columns); });
+      }
       terms_used_ += std::ssize(live_now);
       give_step_states(live_now);
       if (feeds_from_y()) {
@@ -160,25 +156,32 @@ class ForwardLoop : Block<LayerForwardOp> {
     return product;
   }
 
+  template <class Work>
+  HWY_INLINE void each_panel(bool backwards, const Work& work) {
+    each_bundle(units, [&](Range bundle) {
+      first_fed_ = grouped ? bundle.begin : 0;
+      for_each_panel(bundle, kGates, backwards, work);
+    });
+  }
+
   /// A norm needs all of a group's products before any of its cells can run. They wait where the terms would.
-  HWY_FLATTEN void run_normalised(Rows live_now, Range group, bool backwards) const {
-    const Index width = kGates * group.size();
-    for_each_panel(group, kGates, backwards, [&](Range columns) {
+  HWY_FLATTEN void run_normalised(Rows live_now, bool backwards) {
+    const Index width = kGates * units.size();
+    each_panel(backwards, [&](Range columns) {
       const Product product = by_state(columns);
-      float* to = terms_ + kGates * (columns.begin - group.begin);
+      float* to = terms_ + kGates * (columns.begin - units.begin);
       for_each_tile_of_panel(live_now, kGates, [&](Rows tile_rows) {
-        prefetch_saved(kSaved, step_, tile_rows, columns);
         multiply(product, tile_rows, {to, width});
         to += std::ssize(tile_rows) * width;
       });
     });
-    const Tensor terms = rows_of(op.input, step_), result = projected ? unprojected_ : rows_of(op.tape.y, step_);
-    NormalisedStep<Cell>(plan, group.begin, op.weights.bias, saved_of_step(step_))
+    NormalisedStep<Cell>(plan, units, op.weights.bias, saved_of_step(step_),
+                         op.timeline.reverse ? -saved_pitch() : saved_pitch())
         .forward(live_now, {.products = terms_,
-                            .terms = {terms.at<float>(0, 0) + group.begin, terms.row_stride},
-                            .h = {projected ? nullptr : h_of(0) + group.begin, scratch_.row_stride},
-                            .c = {state_of(0, kStates - 1) + group.begin, scratch_.row_stride},
-                            .result = {result.at<float>(0, 0) + group.begin, result.row_stride}});
+                            .terms = spaced(rows_of(op.input, step_)),
+                            .h = {projected ? nullptr : h_of(0), scratch_.row_stride},
+                            .c = {state_of(0, kStates - 1), scratch_.row_stride},
+                            .result = spaced(projected ? unprojected_ : rows_of(op.tape.y, step_))});
   }
 
   /// As a product `by_gates`, with one of the caller's matrices.

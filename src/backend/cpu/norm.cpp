@@ -16,7 +16,7 @@ namespace elman::cpu::HWY_NAMESPACE {
 namespace {
 
 /// So many rows go through each stage together, which hides the long wait for their sums and roots.
-constexpr Index kRowsTogether = 8;
+constexpr Index kRowsTogether = 16;
 
 /// One group's columns.
 template <int kGates>
@@ -97,7 +97,7 @@ class GroupNorm {
     }
   }
 
-  const NormOp op_;  ///< A copy stays in registers, as no vector store can be taken to change it.
+  const NormOp& op_;
   const Index hidden_;
   const GroupUnits units_;
   const Index first_;
@@ -106,9 +106,10 @@ class GroupNorm {
 
 template <int kGates>
 HWY_FLATTEN void normalise_with_gates(const NormOp& op, Range rows) {
+  const NormOp own = op;  // A copy stays in registers, as no vector store can be taken to change it.
   for (Index first = rows.begin; first < rows.end; first += kRowsTogether) {
     for (Index group = 0; group < op.groups; ++group) {
-      GroupNorm<kGates>(op, group).run({first, lesser(first + kRowsTogether, rows.end)});
+      GroupNorm<kGates>(own, group).run({first, lesser(first + kRowsTogether, rows.end)});
     }
   }
 }

@@ -195,6 +195,7 @@ LayerPlan plan_layer(const LayerShape& shape, int threads) {
   }
   const CellDescription& cell = description_of(shape.cell);
   plan.joins_gradients = shape.has_plain_products() && shape.joins_gradients.value_or(false);
+  plan.sums_norm_gradients = cell.normalises;
   plan.backward_reads_y = cell.saves_only_h;
   const Index saved_floats = saved_count(cell) * shape.hidden + round_up(scale_count(cell) * shape.groups, kLine);
   plan.saved_row_bytes = shape.training ? saved_floats * kFloatBytes : 0;

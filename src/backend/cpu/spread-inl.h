@@ -23,16 +23,16 @@ struct FloatSpread {
 class GroupUnits {
  public:
   HWY_INLINE GroupUnits(Index padded, Index padding)
-      : last_(padded - kLine), share_(1 / static_cast<float>(padded - padding)) {
+      : size_(padded), whole_(padding > 0 ? padded - kLine : padded), share_(1 / static_cast<float>(padded - padding)) {
     alignas(64) static constexpr float kRealFirst[2 * kLine]{1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
     is_real_ = load(kRealFirst + padding);
   }
 
-  Index size() const { return last_ + kLine; }
+  Index size() const { return size_; }
 
   /// The line that starts at `unit`, with zeros for padding.
   HWY_INLINE Line real(const Line& line, Index unit) const {
-    return unit == last_ ? unless_shut(is_real_, line) : line;
+    return unit == whole_ ? unless_shut(is_real_, line) : line;
   }
 
   /// The mean of all that has been added to `sums`, which has a term for each unit in each of so many gates.
@@ -45,15 +45,14 @@ class GroupUnits {
   template <int kGates, class LineAt>
   HWY_INLINE void find_spreads(std::span<FloatSpread> rows, const LineAt& line_at) const {
     for (std::size_t row = 0; row < rows.size(); ++row) {
-      const Line sums = sum<kGates>(
-          [&](int gate, Index unit, const Line& before) { return before + real(line_at(row, gate, unit), unit); });
+      const Line sums = sum<kGates>([&](int gate, Index unit) { return line_at(row, gate, unit); },
+                                    [](const Line& term, const Line& before) { return before + term; });
       rows[row].mean = mean(sums, kGates);
     }
     for (std::size_t row = 0; row < rows.size(); ++row) {
-      const Line squares = sum<kGates>([&](int gate, Index unit, const Line& before) {
-        const Line gap = real(line_at(row, gate, unit) - splat(rows[row].mean), unit);
-        return mul_add(gap, gap, before);
-      });
+      const Line centre = splat(rows[row].mean);
+      const Line squares = sum<kGates>([&](int gate, Index unit) { return line_at(row, gate, unit) - centre; },
+                                       [](const Line& gap, const Line& before) { return mul_add(gap, gap, before); });
       rows[row].scale = mean(squares, kGates);
     }
     for (FloatSpread& row : rows) row.scale = 1 / std::sqrt(row.scale + kNormEpsilon);
@@ -61,14 +60,18 @@ class GroupUnits {
 
  private:
   /// Each gate has a sum of its own, so that they do not wait for each other.
-  template <int kGates, class Add>
-  HWY_INLINE Line sum(const Add& add) const {
+  template <int kGates, class TermAt, class Add>
+  HWY_INLINE Line sum(const TermAt& term_at, const Add& add) const {
     Line sums[kGates];
 #pragma GCC unroll 4
     for (int gate = 0; gate < kGates; ++gate) sums[gate] = zero();
-    for (Index unit = 0; unit <= last_; unit += kLine) {
+    for (Index unit = 0; unit < whole_; unit += kLine) {
 #pragma GCC unroll 4
-      for (int gate = 0; gate < kGates; ++gate) sums[gate] = add(gate, unit, sums[gate]);
+      for (int gate = 0; gate < kGates; ++gate) sums[gate] = add(term_at(gate, unit), sums[gate]);
+    }
+    if (whole_ < size_) {
+#pragma GCC unroll 4
+      for (int gate = 0; gate < kGates; ++gate) sums[gate] = add(real(term_at(gate, whole_), whole_), sums[gate]);
     }
 #pragma GCC unroll 4
     for (int gate = 1; gate < kGates; ++gate) sums[0] = sums[0] + sums[gate];
@@ -76,7 +79,7 @@ class GroupUnits {
   }
 
   Line is_real_;
-  Index last_;
+  Index size_, whole_;  ///< All the units, and those in lines without padding.
   float share_;
 };
 
