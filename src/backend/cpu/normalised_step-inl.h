@@ -84,6 +84,8 @@ class NormalisedStep {
 
  private:
   static constexpr std::size_t kTogether = 16;
+  /// Saved values are asked for about so far ahead. A whole step's could push each other out of the cache unused.
+  static constexpr Index kFloatsAhead = 4096;
 
   using Means = cells::Moments<float>;
   using Moments = cells::Moments<Real>;
@@ -91,6 +93,7 @@ class NormalisedStep {
   struct Segment {
     Index row, first;  ///< `first` is a unit.
     float *saved, *scales;
+    const float* saved_ahead;  ///< The same group's, in a row that comes soon.
 
     HWY_INLINE float* in(SpacedRows matrix) const { return matrix.of(row) + first; }
   };
@@ -99,15 +102,23 @@ class NormalisedStep {
   /// Calls `work(segments)` for kTogether at a time. They come in the order of memory, which the processor can foresee.
   template <class Work>
   HWY_INLINE void in_turns(Rows rows, const Work& work) const {
+    const auto lead = static_cast<std::size_t>(
+        lesser(std::ssize(rows), ceil_div(kFloatsAhead, greater(groups_.size() * units_.size() * kLines, Index{1}))));
     std::size_t next = 0;
     for (Index group = groups_.begin; next < rows.size();) {
       std::array<Segment, kTogether> segments;
       std::size_t count = 0;
       while (count < kTogether && next < rows.size()) {
         const Index first = group * units_.size();
-        float* const kept = saved_.first ? saved_.of(rows[next]) : nullptr;
-        segments[count++] = {rows[next], first, kept ? kept + first * kLines : nullptr,
-                             kept ? kept + hidden_ * kLines + group * Norm::kScaleCount : nullptr};
+        Segment& segment = segments[count++] = {rows[next], first, nullptr, nullptr, nullptr};
+        if (float* const kept = saved_.first ? saved_.of(segment.row) : nullptr) {
+          const std::size_t soon = next + lead;
+          segment.saved = kept + first * kLines;
+          segment.scales = kept + hidden_ * kLines + group * Norm::kScaleCount;
+          segment.saved_ahead =
+              (soon < rows.size() ? saved_.of(rows[soon]) : saved_.of(rows[soon - rows.size()]) + to_next_saved_) +
+              first * kLines;
+        }
         if (++group < groups_.end) continue;
         group = groups_.begin;
         ++next;
@@ -131,9 +142,9 @@ class NormalisedStep {
     return unit * kLines + (which < Norm::kScales ? which : which - Norm::kScaleCount) * kLine;
   }
 
-  /// Asks for the same units' saved lines at the next iteration. A few at a time hold nothing up, as a burst would.
-  HWY_INLINE void prefetch_saved(const Segment& segment, Index unit) const {
-    const float* const lines = segment.saved + to_next_saved_ + unit * kLines;
+  /// A few lines at a time hold nothing up, as a burst would.
+  static HWY_INLINE void prefetch_saved(const Segment& segment, Index unit) {
+    const float* const lines = segment.saved_ahead + unit * kLines;
 #pragma GCC unroll 16
     for (int line = 0; line < kLines; ++line) __builtin_prefetch(lines + line * kLine, 0, 2);
   }
