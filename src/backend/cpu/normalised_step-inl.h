@@ -86,6 +86,8 @@ class NormalisedStep {
   static constexpr std::size_t kTogether = 16;
   /// Saved values are asked for about so far ahead. A whole step's could push each other out of the cache unused.
   static constexpr Index kFloatsAhead = 4096;
+  /// So many stay in the first-level cache from one stage to the next.
+  static constexpr Index kFloatsAtHand = 6144;
 
   using Means = cells::Moments<float>;
   using Moments = cells::Moments<Real>;
@@ -143,10 +145,11 @@ class NormalisedStep {
   }
 
   /// A few lines at a time hold nothing up, as a burst would.
-  static HWY_INLINE void prefetch_saved(const Segment& segment, Index unit) {
-    const float* const lines = segment.saved_ahead + unit * kLines;
+  template <int kCacheLevel>
+  static HWY_INLINE void prefetch(const float* saved, Index unit) {
 #pragma GCC unroll 16
-    for (int line = 0; line < kLines; ++line) __builtin_prefetch(lines + line * kLine, 0, 2);
+    for (int line = 0; line < kLines; ++line)
+      __builtin_prefetch(saved + unit * kLines + line * kLine, 0, 4 - kCacheLevel);
   }
 
   HWY_INLINE Real parameter(int which, Index unit) const { return load_real(bias_ + which * hidden_ + unit); }
@@ -181,7 +184,7 @@ class NormalisedStep {
         put_result(at, segment, unit, state[kH]);
       }
       if (!kept) continue;
-      prefetch_saved(segment, unit);
+      prefetch<2>(segment.saved_ahead, unit);
 #pragma GCC unroll 16
       for (int which = 0; which < Cell::kSaved - Norm::kOfC; ++which) {
         if (!is_scale(which)) store(saved[which], kept + place_of(which, unit));
@@ -241,7 +244,9 @@ class NormalisedStep {
 
   /// The gradient of h is used up here, and the one of c's bias waits in its place.
   HWY_INLINE Means undo_output(const Backward& at, const Segment& segment) const {
+    const bool stays_at_hand = units_.size() * kLines * Index{kTogether} <= kFloatsAtHand;
     return means_of(1, [&](Index unit) {
+      if (stays_at_hand) prefetch<1>(segment.saved, unit);
       Real d_a[Cell::kGradients];
       const Moments terms = Norm::from_output(slopes(segment, unit), d_output(at, segment, unit), d_a);
       store(d_a[kGates - 1], segment.in(at.gradients) + (kGates - 1) * hidden_ + unit);
@@ -256,7 +261,7 @@ class NormalisedStep {
     return means_of(kGates, [&](Index unit) {
       Real d_a[Cell::kGradients], d_state[Cell::kStates];
       float* const gradients = segment.in(at.gradients) + unit;
-      prefetch_saved(segment, unit);
+      prefetch<2>(segment.saved_ahead, unit);
       constexpr int kCarried = Norm::kHasC ? kC : kH;
       float* const carried = segment.in(Norm::kHasC ? at.d_c : at.d_h) + unit;
       d_state[kCarried] = Norm::kHasC ? load_real(carried) : d_output(at, segment, unit);
